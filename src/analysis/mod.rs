@@ -1,0 +1,5 @@
+//! What can be learnt from results.
+
+mod locale;
+pub(crate) mod profile;
+pub(crate) mod validation;

@@ -1,0 +1,112 @@
+use std::path::PathBuf;
+
+use super::{
+    Output,
+    options::{self, KernelOptions},
+};
+use crate::{
+    Error, Result,
+    bits::ones,
+    text::{excerpt, printable},
+    trace::{Class, Instruction, LANES, Operand, Operation, Record, Step},
+};
+
+/// Print a trace's records, warp by warp
+#[derive(clap::Args)]
+pub(super) struct Dump {
+    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    trace: PathBuf,
+    #[command(flatten)]
+    kernels: KernelOptions,
+    /// Only this block, counting x fastest
+    #[arg(long, value_name = "INDEX")]
+    block: Option<u64>,
+    /// Only this warp of each block
+    #[arg(long, value_name = "INDEX")]
+    warp: Option<usize>,
+}
+
+impl Dump {
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        let trace = options::open(&self.trace)?;
+        for index in self.kernels.select(&trace)? {
+            let kernel = trace.kernel(index)?;
+            let mut blocks = kernel.blocks_from(self.block.unwrap_or(0)).peekable();
+            if let Some(wanted) = self.block
+                && blocks.peek().is_none_or(|block| block.as_ref().is_ok_and(|block| block.index() != wanted))
+            {
+                return Err(
+                    kernel.blame(Error::input(format!("there is no block {wanted}; `warpsim info` gives the grid")))
+                );
+            }
+            out.print(format_args!("kernel {index}: {}\n", printable(&kernel.launch().plain_name())))?;
+            for block in blocks.take(if self.block.is_some() { 1 } else { usize::MAX }) {
+                let block = block?;
+                for warp in self.warp.map_or(0..=kernel.launch().warps() - 1, |warp| warp..=warp) {
+                    let mut records = kernel.warp(&block, warp)?;
+                    out.print(format_args!("block {}, warp {warp}\n", block.index()))?;
+                    records.try_for_each(|record| out.print(describe(&record?)))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(record: &Record) -> String {
+    let steps: String = record.steps.iter().map(|step| format!("          {}\n", describe_step(step))).collect();
+    let Instruction { operation, pc, line, .. } = record.instruction;
+    if *operation == Operation::Nothing {
+        return steps;
+    }
+    let pc = pc.map_or(String::new(), |pc| format!("{pc:04x}"));
+    let mask = if record.mask == u32::MAX { String::new() } else { format!(", lanes {:#010x}", record.mask) };
+    let opcode =
+        record.instruction.opcode.as_ref().map_or(String::new(), |opcode| format!("  ; {}", excerpt(opcode, 40)));
+    let line =
+        line.map_or(String::new(), |line| format!("{} line {line}", if opcode.is_empty() { "  ;" } else { "," }));
+    format!(
+        "{steps}  {pc:>6}  {}{mask}{}{opcode}{line}\n",
+        describe_instruction(record.instruction),
+        describe_operand(record)
+    )
+}
+
+fn describe_instruction(instruction: &Instruction) -> String {
+    let Instruction { operation, space, width, .. } = instruction;
+    match *operation {
+        Operation::Barrier { id, threads, waits } => {
+            let id = id.map_or(String::new(), |id| format!(" {id}"));
+            let threads = threads.map_or(String::new(), |threads| format!(" of {threads} threads"));
+            format!("{} barrier{id}{threads}", if waits { "wait at" } else { "arrive at" })
+        }
+        Operation::AsyncWait { pending } => format!("wait for all but {pending} copy groups"),
+        _ if *width == 0 => format!("{operation:?}").to_lowercase(),
+        _ => format!("{space:?} {operation:?}").to_lowercase() + &format!(" of {width} B"),
+    }
+}
+
+fn describe_operand(record: &Record) -> String {
+    let list =
+        |addresses: &[u64; LANES]| ones(record.mask).map(|lane| format!(" {:#x}", addresses[lane])).collect::<String>();
+    match &record.operand {
+        Operand::None => String::new(),
+        Operand::Strided { base, stride } => format!(" at {base:#x} + lane * {stride}"),
+        Operand::Lanes(addresses) => format!(" at{}", list(addresses)),
+        Operand::Copy { source, destination } => format!(" from{} to{}", list(source), list(destination)),
+        Operand::Range { address, bytes, rows, pitch } => {
+            format!(" of {rows} x {bytes} B at {address:#x} + row * {pitch}")
+        }
+    }
+}
+
+fn describe_step(step: &Step) -> String {
+    let awaited = |what: &str, mask: u64| {
+        let back: Vec<String> = ones(mask).map(|age| (age + 1).to_string()).collect();
+        (mask != 0).then(|| format!("await {what} {} back", back.join(" and ")))
+    };
+    let counted =
+        |class: Class| (step.count(class) > 0).then(|| format!("{} {class:?}", step.count(class)).to_lowercase());
+    let waits = [awaited("load", step.awaits_memory), awaited("shared load", step.awaits_shared)];
+    waits.into_iter().chain(Class::ALL.map(counted)).flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,38 @@
+use super::Output;
+use crate::{Config, Result, text};
+
+/// List the built-in GPUs, or print one's settings as a config file
+#[derive(clap::Args)]
+pub(super) struct Gpus {
+    /// A built-in GPU, or a .toml file
+    name: Option<String>,
+    /// Change one setting before printing; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", requires = "name")]
+    set: Vec<String>,
+}
+
+impl Gpus {
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        let config = match self.name {
+            Some(path) if path.to_lowercase().ends_with(".toml") => Config::load(path)?,
+            Some(name) => Config::preset(&name)?,
+            None => return list(out),
+        };
+        config.with(&self.set)?.to_toml().lines().try_for_each(|line| out.print(text::printable(line) + "\n"))
+    }
+}
+
+fn list(out: &mut Output) -> Result<()> {
+    let mut rows = vec![["name", "description", "SMs", "L1 pool", "L2", "DRAM GB/s"].map(String::from).to_vec()];
+    for name in Config::presets() {
+        let gpu = Config::preset(name)?.hardware;
+        let figures = [
+            gpu.sm.count.to_string(),
+            gpu.l1.size.to_string(),
+            gpu.l2.size.to_string(),
+            gpu.dram.gigabytes_per_second.to_string(),
+        ];
+        rows.push([name.to_owned(), gpu.description].into_iter().chain(figures).collect());
+    }
+    out.print(text::table(&rows, 2) + "\n`warpsim gpus NAME` prints all settings of one.\n")
+}

@@ -1,0 +1,61 @@
+use std::path::PathBuf;
+
+use super::{
+    Output,
+    options::{self, KernelOptions},
+};
+use crate::{
+    Result,
+    text::{bytes, count, counted, excerpt, printable, table},
+    trace::Event,
+};
+
+/// List a trace's launches, copies and allocations
+#[derive(clap::Args)]
+pub(super) struct Info {
+    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    trace: PathBuf,
+    #[command(flatten)]
+    kernels: KernelOptions,
+}
+
+impl Info {
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        let trace = options::open(&self.trace)?;
+        let heading = ["kernel", "name", "grid", "block", "registers", "shared", "warp instructions", "records"];
+        let (mut rows, mut remarks) = (vec![heading.map(String::from).to_vec()], String::new());
+        for index in self.kernels.select(&trace)? {
+            let kernel = trace.kernel(index)?;
+            let (launch, size) = (kernel.launch(), |[x, y, z]: [u32; 3]| format!("{x},{y},{z}"));
+            rows.push(vec![
+                index.to_string(),
+                excerpt(&launch.plain_name(), 60),
+                size(launch.grid),
+                size(launch.block),
+                launch.registers.map_or("?".into(), |registers| registers.to_string()),
+                launch.shared_bytes.map_or("?".into(), |shared| bytes(shared.into())),
+                count(kernel.warp_instructions()),
+                count(kernel.records()),
+            ]);
+            remarks.extend(launch.notes.iter().map(|note| format!("Note on kernel {index}: {}\n", printable(note))));
+        }
+        for event in trace.events() {
+            remarks += &match event {
+                Event::Launch(_) => continue,
+                Event::HostCopy { address, bytes: length } => {
+                    format!("Host copy of {} to {address:#x}\n", bytes(*length))
+                }
+                Event::Allocation(named) => {
+                    format!("{}: {} at {:#x}\n", excerpt(&named.name, 60), bytes(named.bytes), named.address)
+                }
+            };
+        }
+        let (path, kernels) =
+            (printable(&self.trace.to_string_lossy()), counted(trace.launches().len() as u64, "kernel"));
+        let (size, version) = (bytes(trace.file_bytes()), trace.version());
+        out.print(format_args!(
+            "{path}: {kernels}, {size} as .wtrace version {version}\n\n{}{remarks}",
+            table(&rows, 2)
+        ))
+    }
+}

@@ -1,0 +1,48 @@
+use std::path::PathBuf;
+
+use super::{
+    Output,
+    options::{self, Format, SimulationOptions},
+};
+use crate::{
+    Result,
+    analysis::{profile::Profile, validation::Validation},
+    report::{self, nsight::METRICS},
+};
+
+/// Set simulated against measured counters, from an Nsight Compute export
+#[derive(clap::Args)]
+#[command(after_help = "Each launch starts with an empty L2, as under the profiler. For a profile taken with \
+                        `--cache-control none`, add `--set l2.keep_between_kernels=true`.")]
+pub(super) struct Validate {
+    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    #[arg(required_unless_present = "ncu_command")]
+    trace: Option<PathBuf>,
+    /// What `ncu --csv` printed, from the raw or the details page
+    #[arg(long, value_name = "FILE.csv", required_unless_present = "ncu_command")]
+    ncu: Option<PathBuf>,
+    /// Print the ncu command that collects the right metrics
+    #[arg(long, conflicts_with = "ncu")]
+    ncu_command: bool,
+    #[command(flatten)]
+    options: SimulationOptions,
+}
+
+impl Validate {
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        let (Some(trace), Some(export)) = (&self.trace, &self.ncu) else {
+            let metrics: Vec<_> = METRICS.iter().map(|metric| metric.name).collect();
+            let options = "--csv --page raw --print-units base --clock-control none --log-file profile.csv";
+            return out.print(format_args!("ncu {options} --metrics {} ./your-program\n", metrics.join(",")));
+        };
+        let (config, profile) = (self.options.gpu.load(&["l2.keep_between_kernels=false"])?, Profile::read(export)?);
+        let trace = options::open(trace)?;
+        let report = self.options.simulate(&trace, &config)?;
+        let validation = Validation::new(&trace, &report, &profile).map_err(|error| error.at(export.display()))?;
+        match self.options.format {
+            Format::Text => out.print(validation),
+            Format::Json => out.print(report::to_json(&validation)),
+            Format::Csv => out.print(validation.to_csv()),
+        }
+    }
+}

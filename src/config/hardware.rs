@@ -1,0 +1,178 @@
+//! The settings as the model reads them. `configs/h100.toml` says what each one means.
+
+use serde::Deserialize;
+
+use super::Size;
+use crate::trace::Class;
+
+macro_rules! tables {
+    ($($table:ident { $($key:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(crate) struct $table { $(pub $key: $type),* }
+    )*};
+}
+
+macro_rules! choices {
+    ($($choice:ident { $($word:ident),* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub(crate) enum $choice { $($word),* }
+    )*};
+}
+
+choices! {
+    Scheduling { Greedy, RoundRobin }
+    Indexing { Hashed, Linear, Xor }
+    Replacement { Lru, Fifo, Random }
+    L1Write { Through, Around, Evict, Back }
+    L2Write { Back, Through }
+    MshrKind { Line, Sector, Instruction }
+}
+
+tables! {
+    Hardware {
+        description: String,
+        clock_mhz: f64,
+        line: Size,
+        sector: Size,
+        sm: SmConfig,
+        dispatch: DispatchConfig,
+        arithmetic: ArithmeticConfig,
+        shared: SharedConfig,
+        l1: L1Config,
+        crossbar: CrossbarConfig,
+        l2: L2Config,
+        dram: DramConfig,
+    }
+    SmConfig {
+        count: u32,
+        groups: u32,
+        warps: u32,
+        blocks: u32,
+        block_threads: u32,
+        registers: u32,
+        thread_registers: u32,
+        register_unit: u32,
+        schedulers: u32,
+        scheduling: Scheduling,
+        greedy_instructions: u32,
+        barrier_cycles: u32,
+        cold_start_cycles: u32,
+        cold_instruction_cycles: f64,
+        memory_queue_cycles: u32,
+    }
+    DispatchConfig { latency_cycles: u32, blocks_per_cycle: f64, block_cycles: u32, warp_cycles: u32 }
+    Pipe { latency_cycles: u32, interval_cycles: f64 }
+    ArithmeticConfig {
+        float: Pipe,
+        integer: Pipe,
+        multiply: Pipe,
+        double: Pipe,
+        special: Pipe,
+        tensor: Pipe,
+        async_tensor: Pipe,
+        uniform: Pipe,
+        constant: Pipe,
+        shuffle: Pipe,
+        system: Pipe,
+        control: Pipe,
+    }
+    SharedConfig {
+        size: Size,
+        carveouts: Vec<Size>,
+        reserved: Size,
+        unit: Size,
+        headroom: u32,
+        headroom_when_unused: u32,
+        headroom_limit: Size,
+        banks: u32,
+        latency_cycles: u32,
+    }
+    L1Config {
+        size: Size,
+        reserved: Size,
+        ways: u32,
+        indexing: Indexing,
+        replacement: Replacement,
+        fill: Size,
+        write: L1Write,
+        latency_cycles: u32,
+        tags_per_cycle: u32,
+        request_cycles: u32,
+        mshr: L1MshrConfig,
+    }
+    L1MshrConfig { kind: MshrKind, entries: u32, waiters: u32, merge: bool }
+    CrossbarConfig {
+        latency_cycles: u32,
+        queue: u32,
+        combine: bool,
+        read_linger_cycles: u32,
+        write_linger_cycles: u32,
+        send_sectors_per_cycle: f64,
+        receive_sectors_per_cycle: f64,
+        write_credits: u32,
+    }
+    L2Config {
+        size: Size,
+        slices: u32,
+        partitions: u32,
+        ways: u32,
+        indexing: Indexing,
+        replacement: Replacement,
+        interleave: Size,
+        partition_interleave: Size,
+        fill: Size,
+        write: L2Write,
+        dirty_ways: u32,
+        partial_ways: u32,
+        partial_reads: bool,
+        keep_between_kernels: bool,
+        latency_cycles: u32,
+        request_cycles: f64,
+        read_sector_cycles: f64,
+        write_sector_cycles: f64,
+        atomic_sector_cycles: f64,
+        mshr: L2MshrConfig,
+        coalescer: CoalescerConfig,
+        fabric: FabricConfig,
+    }
+    L2MshrConfig { entries: u32 }
+    CoalescerConfig { requests: u32 }
+    FabricConfig { latency_cycles: u32, sectors_per_cycle: f64 }
+    DramConfig {
+        gigabytes_per_second: f64,
+        efficiency: f64,
+        channels: u32,
+        banks: u32,
+        row: Size,
+        burst: Size,
+        latency_cycles: u32,
+        row_miss_cycles: u32,
+        row_cycles: u32,
+        read_activate_cycles: f64,
+        write_activate_cycles: f64,
+        turnaround_cycles: f64,
+        write_queue_cycles: u32,
+    }
+}
+
+impl ArithmeticConfig {
+    pub(crate) fn pipe(&self, class: Class) -> &Pipe {
+        match class {
+            Class::Float => &self.float,
+            Class::Integer => &self.integer,
+            Class::Multiply => &self.multiply,
+            Class::Double => &self.double,
+            Class::Special => &self.special,
+            Class::Tensor => &self.tensor,
+            Class::AsyncTensor => &self.async_tensor,
+            Class::Uniform => &self.uniform,
+            Class::Constant => &self.constant,
+            Class::Shuffle => &self.shuffle,
+            Class::System => &self.system,
+            Class::Control => &self.control,
+            Class::Idle => &Pipe { latency_cycles: 1, interval_cycles: 0.0 },
+        }
+    }
+}

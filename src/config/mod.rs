@@ -1,0 +1,74 @@
+//! GPU descriptions: presets, TOML files and single settings, merged and then checked.
+
+mod check;
+mod hardware;
+mod presets;
+mod settings;
+mod size;
+
+use std::path::Path;
+
+pub(crate) use hardware::*;
+use settings::Settings;
+pub(crate) use size::Size;
+
+use crate::Result;
+
+/// A checked description of a GPU. `docs/configuration.md` lists its keys.
+///
+/// ```
+/// let config = warpsim::Config::preset("h100")?.with(["l1.size=64KiB", "l1.mshr.entries=32"])?;
+/// assert!(config.to_toml().contains("l1.mshr.entries = 32"));
+/// # Ok::<(), warpsim::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Config {
+    name: String,
+    settings: Settings,
+    pub(crate) hardware: Hardware,
+}
+
+impl Config {
+    /// The names of the built-in GPUs.
+    pub fn presets() -> impl Iterator<Item = &'static str> {
+        presets::names()
+    }
+
+    /// A built-in GPU, such as `h100`.
+    pub fn preset(name: &str) -> Result<Self> {
+        let settings = Settings::preset(name)?;
+        Self::resolve(settings.preset.to_owned(), settings)
+    }
+
+    /// A TOML file that names what differs from the preset or file that it `extends`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::resolve(path.display().to_string(), Settings::file(path, 0)?)
+    }
+
+    /// This GPU with some `KEY=VALUE` settings changed. They are checked together.
+    pub fn with<S: AsRef<str>>(mut self, assignments: impl IntoIterator<Item = S>) -> Result<Self> {
+        let mut changed = false;
+        for assignment in assignments {
+            self.name = format!("{}, {}", self.name, self.settings.assign(assignment.as_ref())?);
+            changed = true;
+        }
+        if changed { Self::resolve(self.name, self.settings) } else { Ok(self) }
+    }
+
+    fn resolve(name: String, settings: Settings) -> Result<Self> {
+        let hardware: Hardware = settings.deserialize()?;
+        check::hardware(&hardware).map_err(|fault| settings.blame(&fault.keys, &fault.message))?;
+        Ok(Self { name, settings, hardware })
+    }
+
+    /// The preset's name or the file's path, then any changed settings.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Every setting, with its comment, as a file that [`Config::load`] reads.
+    pub fn to_toml(&self) -> String {
+        self.settings.to_toml()
+    }
+}

@@ -1,0 +1,21 @@
+//! The GPUs of `configs/`, built into the library.
+
+use crate::{Error, Result, text};
+
+/// Sets every key. Whatever names no other base extends it.
+pub(super) const ROOT: &str = "h100";
+
+const PRESETS: &[(&str, &str)] =
+    &[(ROOT, include_str!("../../configs/h100.toml")), ("h200", include_str!("../../configs/h200.toml"))];
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    PRESETS.iter().map(|(name, _)| *name)
+}
+
+/// A preset's proper name and its text.
+pub(super) fn find(name: &str) -> Result<(&'static str, &'static str)> {
+    PRESETS.iter().copied().find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let (name, all) = (text::excerpt(name, 60), names().collect::<Vec<_>>().join(", "));
+        Error::input(format!("there is no GPU called `{name}`; choose one of {all}, or a .toml file with --config"))
+    })
+}

@@ -1,0 +1,213 @@
+//! Dotted keys with their values, each remembering where it was set so that errors can point there.
+
+use std::{fmt, fs::File, io::Read, path::Path, sync::Arc};
+
+use serde::de::DeserializeOwned;
+use toml::{
+    Table, Value,
+    de::{DeTable, DeValue, ValueDeserializer},
+};
+
+use super::presets;
+use crate::{Error, Result, text};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_EXTENDS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    /// The preset that all else was laid over.
+    pub preset: &'static str,
+    all: Vec<Setting>,
+    /// How many times any key has been set.
+    changes: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Setting {
+    key: String,
+    value: Value,
+    origin: Origin,
+    change: usize,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    File { source: Arc<Source>, value_end: usize },
+    Flag(String),
+}
+
+#[derive(Debug)]
+struct Source {
+    name: String,
+    text: String,
+}
+
+impl Origin {
+    fn error(&self, message: impl fmt::Display) -> Error {
+        let Self::File { source, value_end } = self else { return Error::input(format!("{self}: {message}")) };
+        let number = source.text[..*value_end].matches('\n').count();
+        let line = text::excerpt(source.text.lines().nth(number).unwrap_or_default().replace('\t', " ").trim(), 100);
+        Error::input(format!("{self}:{}: {message}\n    {line}", number + 1))
+    }
+
+    fn comment(&self) -> &str {
+        let Self::File { source, value_end } = self else { return "" };
+        Some(source.text[*value_end..].lines().next().unwrap_or_default().trim())
+            .filter(|rest| rest.starts_with('#'))
+            .unwrap_or("")
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { source, .. } => f.write_str(&source.name),
+            Self::Flag(assignment) => write!(f, "--set {}", text::excerpt(assignment, 80)),
+        }
+    }
+}
+
+fn flatten(table: DeTable, prefix: &str, source: &Arc<Source>, out: &mut Vec<Setting>) -> Result<()> {
+    for (key, value) in table {
+        let key = format!("{prefix}{}", key.get_ref().trim().to_lowercase());
+        let origin = Origin::File { source: source.clone(), value_end: value.span().end };
+        if let DeValue::Table(_) = value.get_ref() {
+            let DeValue::Table(inner) = value.into_inner() else { continue };
+            flatten(inner, &(key + "."), source, out)?;
+        } else if out.iter().any(|earlier| earlier.key == key) {
+            return Err(origin.error(format!("`{key}` is set twice; keep one")));
+        } else {
+            let value = serde::Deserialize::deserialize(ValueDeserializer::from(value));
+            out.push(Setting { key, value: value.map_err(|error| origin.error(error.message()))?, origin, change: 0 });
+        }
+    }
+    Ok(())
+}
+
+fn parse(name: String, text: String) -> Result<Vec<Setting>> {
+    let source = Arc::new(Source { name, text });
+    let table = DeTable::parse(&source.text).map_err(|error| {
+        let value_end = source.text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+        let cure = "settings look like `l1.mshr.entries = 64` or `l1.size = \"64 KiB\"`, and comments start with #";
+        Origin::File { source: source.clone(), value_end }.error(format!("{}; {cure}", error.message()))
+    })?;
+    let mut settings = Vec::new();
+    flatten(table.into_inner(), "", &source, &mut settings)?;
+    Ok(settings)
+}
+
+impl Settings {
+    pub(super) fn preset(name: &str) -> Result<Self> {
+        let (preset, text) = presets::find(name)?;
+        let all = parse(format!("configs/{preset}.toml"), text.to_owned())?;
+        if preset == presets::ROOT {
+            return Ok(Self { preset, all, changes: 0 });
+        }
+        Ok(Self { preset, ..Self::layered(all, Path::new(""), 0)? })
+    }
+
+    pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        if read.map_err(|cause| Error::reading(path, cause))? as u64 > MAX_FILE_BYTES {
+            return Err(Error::input(format!("{} is over 1 MiB, so it is no config; check the path", path.display())));
+        }
+        Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)
+    }
+
+    fn layered(mut layer: Vec<Setting>, folder: &Path, depth: usize) -> Result<Self> {
+        let extends = layer.iter().position(|setting| setting.key == "extends").map(|at| layer.remove(at));
+        let mut settings = match &extends {
+            None => Self::preset(presets::ROOT)?,
+            Some(Setting { value: Value::String(base), origin, .. }) if base.to_lowercase().ends_with(".toml") => {
+                if depth == MAX_EXTENDS {
+                    return Err(origin.error("these files extend each other in a circle; let one extend a preset"));
+                }
+                Self::file(&folder.join(base), depth + 1)?
+            }
+            Some(Setting { value: Value::String(base), origin, .. }) => {
+                Self::preset(base).map_err(|e| origin.error(e))?
+            }
+            Some(Setting { origin, .. }) => {
+                return Err(origin.error("`extends` takes a name in quotes, as in \"h100\""));
+            }
+        };
+        layer.into_iter().try_for_each(|setting| settings.replace(setting))?;
+        Ok(settings)
+    }
+
+    /// Applies `KEY=VALUE`, where quotes around text may be left out, and returns it tidied.
+    pub(super) fn assign(&mut self, assignment: &str) -> Result<String> {
+        let origin = Origin::Flag(assignment.to_owned());
+        let (key, text) =
+            assignment.split_once('=').ok_or_else(|| origin.error("write KEY=VALUE, as in l1.size=64KiB"))?;
+        let (key, text) = (key.trim().to_lowercase(), text.trim());
+        let value = text.to_lowercase().parse().unwrap_or_else(|_| Value::String(text.to_owned()));
+        let tidy = format!("{key}={text}");
+        self.replace(Setting { key, value, origin, change: 0 }).map(|()| tidy)
+    }
+
+    fn replace(&mut self, mut setting: Setting) -> Result<()> {
+        let Some(slot) = self.all.iter_mut().find(|known| known.key == setting.key) else {
+            return Err(setting.origin.error(self.unknown_key(&setting.key)));
+        };
+        if let (Value::String(word), false) = (&mut setting.value, setting.key == "description") {
+            *word = word.trim().to_lowercase();
+        }
+        self.changes += 1;
+        *slot = Setting { change: self.changes, ..setting };
+        Ok(())
+    }
+
+    fn unknown_key(&self, key: &str) -> String {
+        let keys = || self.all.iter().map(|setting| setting.key.as_str());
+        let cure = match keys().find(|known| known.starts_with(key)).or_else(|| text::nearest(key, keys())) {
+            _ if key.ends_with(".extends") => "move `extends` above the first [table]".to_owned(),
+            Some(known) => format!("did you mean `{known}`?"),
+            None => format!("`warpsim gpus {}` lists them all", self.preset),
+        };
+        format!("there is no key `{}`; {cure}", text::excerpt(key, 60))
+    }
+
+    pub(super) fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut root = Table::new();
+        for Setting { key, value, .. } in &self.all {
+            let mut parts = key.split('.');
+            let leaf = parts.next_back().unwrap_or_default();
+            let table = parts
+                .try_fold(&mut root, |table, part| table.entry(part).or_insert(Table::new().into()).as_table_mut());
+            table.expect("the root preset's keys form a tree").insert(leaf.to_owned(), value.clone());
+        }
+        serde_path_to_error::deserialize(root).map_err(|error| {
+            let path = error.path().to_string();
+            let key = path.split('[').next().unwrap_or_default();
+            let message =
+                error.inner().message().replace("u32", "a whole number, 0 or more").replace("f64", "a number");
+            self.blame(
+                &[key.to_owned()],
+                &format!("`{key}`: {}", message.replace("unknown variant", "there is no choice")),
+            )
+        })
+    }
+
+    /// An error at whichever of `keys` was set last, as that is the one the user touched.
+    pub(super) fn blame(&self, keys: &[String], message: &str) -> Error {
+        let latest = self.all.iter().filter(|setting| keys.contains(&setting.key)).max_by_key(|setting| setting.change);
+        latest.map_or_else(|| Error::input(message), |setting| setting.origin.error(message))
+    }
+
+    pub(super) fn to_toml(&self) -> String {
+        let mut toml = format!("extends = \"{}\"\n", self.preset);
+        let mut section = None;
+        for Setting { key, value, origin, .. } in &self.all {
+            let own_section = key.split_once('.').map(|(section, _)| section);
+            if std::mem::replace(&mut section, own_section) != own_section {
+                toml.push('\n');
+            }
+            toml += format!("{:48} {}", format!("{key} = {value}"), origin.comment()).trim_end();
+            toml.push('\n');
+        }
+        toml
+    }
+}

@@ -1,0 +1,51 @@
+//! The library's one error type.
+
+use std::{fmt, io, path::Path};
+
+/// The result of any fallible call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, in a message that names the file, the place and the cure.
+#[derive(Debug)]
+pub struct Error {
+    message: String,
+    bad_input: bool,
+}
+
+impl Error {
+    /// Whether the caller's input is at fault, and not the machine (a full disk, say).
+    pub fn is_bad_input(&self) -> bool {
+        self.bad_input
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Self {
+        Self { message: message.into(), bad_input: true }
+    }
+
+    pub(crate) fn reading(path: &Path, cause: io::Error) -> Self {
+        Self::input(format!("cannot read {}: {cause}", path.display()))
+    }
+
+    pub(crate) fn writing(path: &Path, cause: io::Error) -> Self {
+        let bad_input = matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::IsADirectory);
+        Self { message: format!("cannot write {}: {cause}", path.display()), bad_input }
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self { message: "interrupted".into(), bad_input: false }
+    }
+
+    /// Says where bad input was found. A failure of the machine has no place in the input.
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        if self.bad_input { Self::input(format!("{place}: {}", self.message)) } else { self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.message.lines().map(crate::text::printable).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,87 @@
+//! Spreading addresses over a number of places that need not be a power of two.
+
+use crate::config::Indexing;
+
+/// Stirs all bits of `value` into the high ones.
+#[inline]
+pub(crate) fn mix(value: u64) -> u64 {
+    let product = value.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
+}
+
+/// Divides by one number without the processor's slow division.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Places {
+    count: u64,
+    reciprocal: u64,
+}
+
+impl Places {
+    pub(crate) fn new(count: u64) -> Self {
+        Self { count, reciprocal: u64::MAX / count }
+    }
+
+    pub(crate) fn count(self) -> u64 {
+        self.count
+    }
+
+    #[inline]
+    pub(crate) fn divide(self, value: u64) -> (u64, u64) {
+        // The estimate is at most one too low.
+        let quotient = ((u128::from(value) * u128::from(self.reciprocal)) >> 64) as u64;
+        let remainder = value - quotient * self.count;
+        let over = u64::from(remainder >= self.count);
+        (quotient + over, remainder - over * self.count)
+    }
+
+    /// A place that looks random.
+    #[inline]
+    pub(crate) fn pick(self, value: u64) -> u64 {
+        ((mix(value) >> 32) * self.count) >> 32
+    }
+
+    /// Deals consecutive values round the places, each round starting somewhere else, so that a range
+    /// spreads evenly and a stride does not pile up. Returns the round and the place.
+    #[inline]
+    pub(crate) fn deal(self, value: u64) -> (u64, u64) {
+        let (round, position) = self.divide(value);
+        let place = position + self.pick(round);
+        (round, place.min(place.wrapping_sub(self.count)))
+    }
+
+    #[inline]
+    pub(crate) fn index(self, indexing: Indexing, value: u64) -> u64 {
+        match indexing {
+            Indexing::Hashed => self.deal(value).1,
+            Indexing::Linear => self.divide(value).1,
+            Indexing::Xor => {
+                let (round, position) = self.divide(value);
+                self.divide(position ^ self.divide(round).1).1
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn division_is_exact(value: u64, shift in 0..64u32, count in 1..1u64 << 25) {
+            let value = value >> shift;
+            prop_assert_eq!(Places::new(count).divide(value), (value / count, value % count));
+        }
+
+        #[test]
+        fn a_round_visits_every_place(round: u32, count in 1..200u64) {
+            let mut places: Vec<u64> = (0..count).map(|n| Places::new(count).deal(u64::from(round) * count + n).1).collect();
+            places.sort_unstable();
+            prop_assert_eq!(places, (0..count).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Which slice, set, channel and row hold a line.
+//!
+//! The hardware hashes physical addresses, which traces lack, so this matches its statistics only.
+//! Slices stand in columns of one for each partition. A line's home and its copies share a column.
+
+use crate::{
+    config::{Hardware, Indexing},
+    model::{geometry::Line, hash::Places},
+};
+
+#[derive(Clone)]
+pub(crate) struct AddressMap {
+    /// Lines in a run that stays in one slice, and runs in a page that stays in one partition, as powers of two.
+    run_bits: u32,
+    page_bits: u32,
+    row_bits: u32,
+    /// One side and a column for each slice, if the partitions cannot have equally many.
+    sides: Places,
+    columns: Places,
+    sets: Places,
+    channels: Places,
+    indexing: Indexing,
+    slices: u64,
+    shard_of_slice: Vec<u16>,
+}
+
+fn greatest_common_divisor(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+impl AddressMap {
+    pub(crate) fn new(gpu: &Hardware, shards: usize) -> Self {
+        let l2 = &gpu.l2;
+        let sides = if l2.slices.is_multiple_of(l2.partitions) { l2.partitions } else { 1 };
+        let set_bytes = u64::from(l2.slices) * u64::from(l2.ways) * gpu.line.0;
+        // Slices that share a column or a channel must be served by one thread.
+        let period = greatest_common_divisor(l2.slices, gpu.dram.channels);
+        let shard = |slice: u32| match period.is_multiple_of(l2.partitions) {
+            true => ((slice % period / l2.partitions) as usize % shards) as u16,
+            false => 0,
+        };
+        Self {
+            run_bits: (l2.interleave.0 / gpu.line.0).ilog2(),
+            page_bits: (l2.partition_interleave.0 / l2.interleave.0).ilog2(),
+            row_bits: (gpu.dram.row.0 / gpu.line.0).ilog2(),
+            sides: Places::new(sides.into()),
+            columns: Places::new((l2.slices / sides).into()),
+            sets: Places::new((l2.size.0 + set_bytes / 2) / set_bytes),
+            channels: Places::new(gpu.dram.channels.into()),
+            indexing: l2.indexing,
+            slices: l2.slices.into(),
+            shard_of_slice: (0..l2.slices).map(shard).collect(),
+        }
+    }
+
+    pub(crate) fn sets(&self) -> usize {
+        self.sets.count() as usize
+    }
+
+    pub(crate) fn shard(&self, slice: u16) -> usize {
+        self.shard_of_slice[usize::from(slice)].into()
+    }
+
+    /// A line's home slice, and which of that slice's runs it lies in.
+    #[inline]
+    fn slice_and_run(&self, line: Line) -> (u64, u64) {
+        let run = line >> self.run_bits;
+        let (page_in_side, side) = self.sides.deal(run >> self.page_bits);
+        let (run_in_slice, column) = self.columns.deal(page_in_side << self.page_bits | low_bits(run, self.page_bits));
+        (column * self.sides.count() + side, run_in_slice)
+    }
+
+    /// A line's home slice, and its set there and in the rest of the column.
+    #[inline]
+    pub(crate) fn slice_and_set(&self, line: Line) -> (u16, u32) {
+        let (slice, run) = self.slice_and_run(line);
+        (slice as u16, self.sets.index(self.indexing, run << self.run_bits | low_bits(line, self.run_bits)) as u32)
+    }
+
+    #[inline]
+    pub(crate) fn channel_and_row(&self, line: Line) -> (usize, u64) {
+        let (slice, run) = self.slice_and_run(line);
+        let (run_in_channel, channel) = self.channels.divide(run * self.slices + slice);
+        (channel as usize, (run_in_channel << self.run_bits | low_bits(line, self.run_bits)) >> self.row_bits)
+    }
+}
+
+fn low_bits(value: u64, bits: u32) -> u64 {
+    value & ((1 << bits) - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Config;
+
+    #[test]
+    fn any_count_of_slices_is_loaded_evenly() {
+        for (slices, stride) in [(160, 1), (7, 1), (80, 1), (96, 1), (80, 1024), (160, 80)] {
+            let config = Config::preset("h100").unwrap().with([format!("l2.slices={slices}")]).unwrap();
+            let map = AddressMap::new(&config.hardware, 1);
+            let mut loads = vec![0; slices];
+            (0..slices as u64 * 4000)
+                .for_each(|n| loads[usize::from(map.slice_and_set((1 << 39) + n * stride).0)] += 1);
+            assert!(
+                loads.iter().all(|load| (3700..4300).contains(load)),
+                "{slices} slices, stride {stride}: {loads:?}"
+            );
+        }
+    }
+}

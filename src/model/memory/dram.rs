@@ -1,0 +1,117 @@
+//! DRAM channels, each with a data bus and banks that keep one row open.
+
+use crate::{
+    config::{DramConfig, Hardware},
+    model::{
+        geometry::{self, Fill, Geometry, Sectors},
+        hash::Places,
+        time::{Cycle, Port, Span},
+    },
+    report::DramCounters,
+};
+
+#[derive(Clone, Copy, Default)]
+struct Channel {
+    bus: Port,
+    activations: Port,
+    writing: bool,
+}
+
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
+struct Bank {
+    /// One more than the open row, so that zero is none.
+    row: u64,
+    /// When that row was opened.
+    opened: Cycle,
+}
+
+pub(super) struct Dram<'a> {
+    config: &'a DramConfig,
+    channels: Vec<Channel>,
+    banks: Vec<Bank>,
+    banks_in_channel: Places,
+    sector_bits: u32,
+    burst: Fill,
+    burst_span: Span,
+    turnaround: Span,
+    activation: [Span; 2],
+}
+
+impl<'a> Dram<'a> {
+    pub(super) fn new(gpu: &'a Hardware, geometry: Geometry) -> Self {
+        let config = &gpu.dram;
+        let burst = geometry.fill(config.burst.0);
+        let bytes_per_cycle = config.gigabytes_per_second * config.efficiency * 1e3 / gpu.clock_mhz;
+        let burst_bytes = (gpu.sector.0 << burst.0).max(config.burst.0);
+        Self {
+            config,
+            channels: vec![Channel::default(); config.channels as usize],
+            banks: bytemuck::zeroed_vec((config.channels * config.banks) as usize),
+            banks_in_channel: Places::new(config.banks.into()),
+            sector_bits: geometry.sector_bits,
+            burst,
+            burst_span: Span::cycles(burst_bytes as f64 * f64::from(config.channels) / bytes_per_cycle),
+            turnaround: Span::cycles(config.turnaround_cycles),
+            activation: [config.read_activate_cycles, config.write_activate_cycles].map(Span::cycles),
+        }
+    }
+
+    pub(super) fn latency(&self) -> Cycle {
+        self.config.latency_cycles.into()
+    }
+
+    /// Returns when the data is back in L2.
+    #[inline]
+    pub(super) fn read(
+        &mut self,
+        place: (usize, u64),
+        sectors: Sectors,
+        at: Cycle,
+        counters: &mut DramCounters,
+    ) -> Cycle {
+        counters.read_sectors += u64::from(geometry::count(sectors));
+        counters.read_bytes += u64::from(geometry::count(sectors)) << self.sector_bits;
+        self.transfer(place, sectors, false, at, counters) + self.latency()
+    }
+
+    /// Returns when the channel's queue has room for it.
+    #[inline]
+    pub(super) fn write(
+        &mut self,
+        place: (usize, u64),
+        sectors: Sectors,
+        at: Cycle,
+        counters: &mut DramCounters,
+    ) -> Cycle {
+        counters.write_sectors += u64::from(geometry::count(sectors));
+        counters.write_bytes += u64::from(geometry::count(sectors)) << self.sector_bits;
+        self.transfer(place, sectors, true, at, counters).saturating_sub(self.config.write_queue_cycles.into())
+    }
+
+    /// A controller reorders its queue to keep the bus busy. So each resource is booked from the time
+    /// of arrival, and the transfer starts when the slowest of them allows.
+    #[inline]
+    fn transfer(
+        &mut self,
+        (channel, row): (usize, u64),
+        sectors: Sectors,
+        writing: bool,
+        at: Cycle,
+        counters: &mut DramCounters,
+    ) -> Cycle {
+        let bank = &mut self.banks[channel * self.config.banks as usize + self.banks_in_channel.deal(row).1 as usize];
+        let channel = &mut self.channels[channel];
+        if std::mem::replace(&mut channel.writing, writing) != writing {
+            channel.bus.reserve(at, self.turnaround);
+        }
+        if bank.row == row + 1 {
+            counters.row_hits += 1;
+        } else {
+            counters.row_misses += 1;
+            let activated = channel.activations.reserve(at, self.activation[usize::from(writing)]);
+            let opened = activated + Cycle::from(self.config.row_miss_cycles);
+            *bank = Bank { row: row + 1, opened: opened.max(bank.opened + Cycle::from(self.config.row_cycles)) };
+        }
+        channel.bus.reserve(at, self.burst_span.times(self.burst.count(sectors))).max(bank.opened)
+    }
+}

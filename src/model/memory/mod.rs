@@ -1,0 +1,70 @@
+//! The memory beyond the SMs: request coalescer, L2 slices and DRAM.
+
+mod address_map;
+mod dram;
+mod l2;
+mod request_coalescer;
+
+use std::ops::{DerefMut, Range, RangeInclusive};
+
+pub(crate) use address_map::AddressMap;
+use l2::L2;
+
+use super::{
+    request::Request,
+    time::{Cycle, NEVER},
+};
+use crate::{config::Hardware, report::Counters};
+
+/// One thread's share of the slices, with their DRAM channels.
+pub(crate) struct Shard<'a> {
+    l2: L2<'a>,
+    /// For each cycle of the epoch, where its requests start in `order`.
+    buckets: Vec<u32>,
+    /// Mailbox and position of each request, in the order of service.
+    order: Vec<(u32, u32)>,
+    /// When the latest epoch's first and last answers arrive.
+    pub answers: RangeInclusive<Cycle>,
+    pub counters: Counters,
+}
+
+impl<'a> Shard<'a> {
+    pub(crate) fn new(gpu: &'a Hardware, map: &AddressMap, index: usize) -> Self {
+        let l2 = L2::new(gpu, map.clone(), index);
+        Self { l2, buckets: Vec::new(), order: Vec::new(), answers: 0..=0, counters: Counters::default() }
+    }
+
+    /// Answers an epoch's requests in place. Mailboxes, and the requests in each, are in SM order.
+    pub(crate) fn serve(&mut self, epoch: Range<Cycle>, mail: &mut [impl DerefMut<Target = Vec<Request>>]) {
+        let mut mail: Vec<&mut [Request]> = mail.iter_mut().map(|mailbox| &mut mailbox[..]).collect();
+        self.sort(epoch, &mail);
+        let (mut first, mut last) = (NEVER, 0);
+        for &(mailbox, position) in &self.order {
+            let request = &mut mail[mailbox as usize][position as usize];
+            request.time = self.l2.serve(request, &mut self.counters);
+            (first, last) = (first.min(request.time), last.max(request.time));
+        }
+        self.answers = RangeInclusive::new(first, last);
+    }
+
+    /// A counting sort by time, which keeps SM order within a cycle.
+    fn sort(&mut self, epoch: Range<Cycle>, mail: &[&mut [Request]]) {
+        let bucket = |request: &Request| request.time.saturating_sub(epoch.start) as usize;
+        self.buckets.clear();
+        self.buckets.resize((epoch.end - epoch.start) as usize, 0);
+        mail.iter().flat_map(|mailbox| mailbox.iter()).for_each(|request| self.buckets[bucket(request)] += 1);
+        let total = self.buckets.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        self.order.resize(total as usize, (0, 0));
+        for (mailbox, requests) in mail.iter().enumerate() {
+            for (position, request) in requests.iter().enumerate() {
+                let next = &mut self.buckets[bucket(request)];
+                self.order[*next as usize] = (mailbox as u32, position as u32);
+                *next += 1;
+            }
+        }
+    }
+
+    pub(crate) fn end_kernel(&mut self) {
+        self.l2.end_kernel();
+    }
+}

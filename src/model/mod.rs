@@ -1,0 +1,18 @@
+//! The GPU: one module for each hardware stage, and the engine that advances them.
+//!
+//! The model reads only a trace and a checked config. `docs/architecture.md` explains how time passes.
+
+mod cache;
+mod crew;
+mod dispatch;
+mod engine;
+mod geometry;
+mod hash;
+mod memory;
+mod occupancy;
+mod request;
+mod ring;
+mod sm;
+mod time;
+
+pub(crate) use engine::Gpu;

@@ -1,0 +1,56 @@
+//! What crosses between an SM and L2.
+
+use super::{
+    geometry::{self, Line, Parts, Sectors},
+    ring::Ticket,
+    time::Cycle,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Kind {
+    #[default]
+    Read,
+    Write,
+    Atomic,
+    Reduction,
+}
+
+impl Kind {
+    /// Whether the answer carries data. Any other only returns the SM's credits.
+    pub(crate) fn returns_data(self) -> bool {
+        matches!(self, Self::Read | Self::Atomic)
+    }
+}
+
+/// Some sectors of one line.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Request {
+    /// When it leaves the SM. L2 overwrites this with the time that the answer arrives.
+    pub time: Cycle,
+    pub line: Line,
+    /// For a write: which parts.
+    pub parts: Parts,
+    /// The fetch or the credit that the answer settles.
+    pub ticket: Ticket,
+    pub set: u32,
+    pub home_slice: u16,
+    pub sm: u16,
+    pub kind: Kind,
+    pub sectors: Sectors,
+    /// For a write: the sectors that it does not cover.
+    pub partial: Sectors,
+    /// For an atomic: passes over sectors. For a read: the fill that it asks of L2.
+    pub detail: u8,
+}
+
+impl Request {
+    /// Its length on the way to L2, in sectors.
+    #[inline]
+    pub(crate) fn flits(&self) -> u32 {
+        match self.kind {
+            Kind::Read => 1,
+            Kind::Write => geometry::count(self.sectors) + u32::from(self.partial != 0),
+            Kind::Atomic | Kind::Reduction => u32::from(self.detail) + 1,
+        }
+    }
+}

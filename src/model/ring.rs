@@ -1,0 +1,84 @@
+//! A queue whose items keep their number, so that others can point at them.
+
+/// Names an item for as long as it is queued. Numbers wrap.
+pub(crate) type Ticket = u32;
+
+pub(crate) struct Ring<T> {
+    /// A power of two long.
+    slots: Vec<T>,
+    oldest: Ticket,
+    length: u32,
+}
+
+impl<T: Copy + Default> Ring<T> {
+    /// Tickets start at 1, so that zeroed memory points at nothing.
+    pub(crate) fn new() -> Self {
+        Self { slots: Vec::new(), oldest: 1, length: 0 }
+    }
+
+    #[inline]
+    fn slot(&self, ticket: Ticket) -> usize {
+        ticket as usize & self.slots.len().wrapping_sub(1)
+    }
+
+    pub(crate) fn len(&self) -> u32 {
+        self.length
+    }
+
+    /// A ticket that names nothing.
+    pub(crate) fn expired(&self) -> Ticket {
+        self.oldest.wrapping_sub(1)
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, item: T) -> Ticket {
+        if self.length as usize == self.slots.len() {
+            self.grow();
+        }
+        let ticket = self.oldest.wrapping_add(self.length);
+        let slot = self.slot(ticket);
+        self.slots[slot] = item;
+        self.length += 1;
+        ticket
+    }
+
+    /// In two copies end to end, every ticket finds its item under the wider mask.
+    #[cold]
+    fn grow(&mut self) {
+        if self.slots.is_empty() { self.slots.resize(16, T::default()) } else { self.slots.extend_from_within(..) }
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut T> {
+        let slot = self.slot(ticket);
+        if ticket.wrapping_sub(self.oldest) < self.length { self.slots.get_mut(slot) } else { None }
+    }
+
+    /// The item with `age` older ones before it.
+    #[inline]
+    pub(crate) fn nth(&mut self, age: u32) -> Option<&mut T> {
+        self.get(self.oldest.wrapping_add(age))
+    }
+
+    #[inline]
+    pub(crate) fn pop_if(&mut self, done: impl FnOnce(&T) -> bool) -> Option<T> {
+        let item = self.nth(0).copied().filter(done)?;
+        self.oldest = self.oldest.wrapping_add(1);
+        self.length -= 1;
+        Some(item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tickets_survive_growth_and_wrapping() {
+        let mut ring = Ring { oldest: u32::MAX - 20, ..Ring::new() };
+        let tickets: Vec<Ticket> = (0..100).map(|item| ring.push(item)).collect();
+        assert_eq!(ring.pop_if(|&item| item == 0), Some(0));
+        let found: Vec<Option<i32>> = tickets.iter().map(|&ticket| ring.get(ticket).copied()).collect();
+        assert_eq!(found, [None].into_iter().chain((1..100).map(Some)).collect::<Vec<_>>());
+    }
+}

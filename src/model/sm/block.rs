@@ -1,0 +1,75 @@
+//! A resident block: its live warps and the barriers that they have reached.
+
+use crate::{Error, Result, model::time::Cycle, text, trace::LANES};
+
+struct Barrier {
+    id: u8,
+    threads: Option<u32>,
+    arrived: u32,
+    /// Bit `n` is the block's `n`th warp.
+    waiting: u64,
+    latest: Cycle,
+}
+
+#[derive(Default)]
+pub(super) struct ResidentBlock {
+    index: u64,
+    live: u32,
+    last_exit: Cycle,
+    open: Vec<Barrier>,
+}
+
+impl ResidentBlock {
+    pub(super) fn start(&mut self, index: u64, warps: usize) {
+        (self.index, self.live, self.last_exit) = (index, warps as u32, 0);
+        self.open.clear();
+    }
+
+    /// `waiter` is the warp's place in the block, unless it goes on without waiting.
+    pub(super) fn arrive(&mut self, id: u8, threads: Option<u32>, waiter: Option<usize>, time: Cycle) {
+        let waiting = waiter.map_or(0, |warp| 1 << warp);
+        match self.open.iter_mut().find(|open| (open.id, open.threads) == (id, threads)) {
+            Some(open) => {
+                (open.arrived, open.waiting, open.latest) =
+                    (open.arrived + 1, open.waiting | waiting, open.latest.max(time));
+            }
+            None => self.open.push(Barrier { id, threads, arrived: 1, waiting, latest: time }),
+        }
+    }
+
+    /// Returns when the block ends, if this was its last warp.
+    pub(super) fn exit(&mut self, time: Cycle) -> Option<Cycle> {
+        (self.live, self.last_exit) = (self.live - 1, self.last_exit.max(time));
+        (self.live == 0).then_some(self.last_exit)
+    }
+
+    fn needed(&self, barrier: &Barrier) -> u32 {
+        barrier.threads.map_or(self.live, |threads| threads.div_ceil(LANES as u32))
+    }
+
+    /// Takes a barrier that is complete: the warps that wait at it, and when it became so.
+    #[inline]
+    pub(super) fn release(&mut self) -> Result<Option<(u64, Cycle)>> {
+        if let Some(position) = self.open.iter().position(|barrier| barrier.arrived >= self.needed(barrier)) {
+            let Barrier { threads, waiting, latest, .. } = self.open.swap_remove(position);
+            return Ok(Some((waiting, if threads.is_none() { latest.max(self.last_exit) } else { latest })));
+        }
+        let waiting = self.open.iter().fold(0, |all, barrier| all | barrier.waiting);
+        if waiting != 0 && waiting.count_ones() == self.live { Err(self.deadlock()) } else { Ok(None) }
+    }
+
+    #[cold]
+    fn deadlock(&self) -> Error {
+        let describe = |barrier: &Barrier| {
+            let needed = text::counted(self.needed(barrier).into(), "warp");
+            format!("barrier {} has {} of the {needed} it needs", barrier.id, barrier.arrived)
+        };
+        let stuck: Vec<_> = self.open.iter().filter(|barrier| barrier.waiting != 0).map(describe).collect();
+        Error::input(format!(
+            "block {} waits at a barrier that can never be released: {}, and no other warp can arrive; \
+             check the barriers' ids and thread counts, and that the trace has every warp",
+            self.index,
+            stuck.join(", ")
+        ))
+    }
+}

@@ -1,0 +1,245 @@
+//! Turns the lanes of an access into the lines and sectors that they touch.
+//!
+//! A GPU faults on an access that is not aligned to its width, so no lane spans two lines.
+//! Such an address is rounded down.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use multiversion::multiversion;
+
+use super::banks::WORD_BYTES;
+use crate::{
+    bits::ones,
+    model::geometry::{Geometry, Line, Parts, Sectors, count},
+    trace::{LANES, Lanes},
+};
+
+/// L1 reads one word from each of this many banks in a cycle.
+const DATA_BANKS: usize = 32;
+/// Bounds the remembered footprints.
+const MAX_PIECES: usize = 1 << 14;
+
+/// What an access touches in one line.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Piece {
+    /// Counted from the line of the access's base address.
+    pub line: Line,
+    /// For a write: which parts.
+    pub parts: Parts,
+    pub sectors: Sectors,
+    /// For a write: the sectors that it does not cover.
+    pub partial: Sectors,
+    /// For an atomic: each sector counts as often as its most repeated address.
+    pub passes: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Totals {
+    pub lanes: u32,
+    pub sectors: u32,
+    /// Distinct bytes.
+    pub bytes: u32,
+    /// Passes over L1's data banks.
+    pub wavefronts: u32,
+}
+
+/// What is needed of a piece beyond its sectors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Detail {
+    None,
+    Parts,
+    Passes,
+}
+
+pub(super) struct Coalescer {
+    geometry: Geometry,
+    /// Lanes of one shape touch the same pieces wherever they start in the same place of a line.
+    known: HashMap<u64, (Range<u32>, Totals)>,
+    known_pieces: Vec<Piece>,
+    scratch: Vec<Piece>,
+    pub saw_misaligned: bool,
+}
+
+impl Coalescer {
+    pub(super) fn new(geometry: Geometry) -> Self {
+        Self { geometry, known: HashMap::new(), known_pieces: Vec::new(), scratch: Vec::new(), saw_misaligned: false }
+    }
+
+    /// Calls with the same `shape` must bring the same lanes, width and detail.
+    #[inline]
+    pub(super) fn coalesce(
+        &mut self,
+        shape: Option<u32>,
+        base: u64,
+        lanes: &Lanes,
+        width: u8,
+        detail: Detail,
+    ) -> (&[Piece], Totals) {
+        let start = base & ((1 << self.geometry.line_bits) - 1);
+        let Some(shape) = shape else {
+            let totals = self.work_out(start, lanes, width, detail);
+            return (&self.scratch, totals);
+        };
+        let key = u64::from(shape) << u32::BITS | start;
+        let (range, totals) = match self.known.get(&key) {
+            Some(known) => known.clone(),
+            None => self.learn(key, start, lanes, width, detail),
+        };
+        (&self.known_pieces[range.start as usize..range.end as usize], totals)
+    }
+
+    #[cold]
+    fn learn(&mut self, key: u64, start: u64, lanes: &Lanes, width: u8, detail: Detail) -> (Range<u32>, Totals) {
+        if self.known_pieces.len().max(self.known.len()) >= MAX_PIECES {
+            self.known.clear();
+            self.known_pieces.clear();
+        }
+        let (totals, first) = (self.work_out(start, lanes, width, detail), self.known_pieces.len() as u32);
+        self.known_pieces.extend(&self.scratch);
+        self.known.entry(key).or_insert((first..self.known_pieces.len() as u32, totals)).clone()
+    }
+
+    /// Leaves the pieces in `scratch`.
+    fn work_out(&mut self, start: u64, lanes: &Lanes, width: u8, detail: Detail) -> Totals {
+        self.scratch.clear();
+        let (width_mask, stride) = (u64::from(width) - 1, lanes.layout.stride());
+        if lanes.mask == u32::MAX && start & width_mask == 0 && stride == Some(width.into()) {
+            let bytes = LANES as u32 * u32::from(width);
+            let sectors = contiguous(self.geometry, start, bytes, detail, &mut self.scratch);
+            let words = (start as u32 % WORD_BYTES + bytes).div_ceil(WORD_BYTES);
+            return Totals { lanes: LANES as u32, sectors, bytes, wavefronts: words.div_ceil(DATA_BANKS as u32) };
+        }
+        let addresses = lanes.layout.addresses(start);
+        self.saw_misaligned |= ones(lanes.mask).fold(0, |all, lane| all | addresses[lane]) & width_mask != 0;
+        scattered(
+            self.geometry,
+            &addresses.map(|address| address & !width_mask),
+            lanes.mask,
+            width,
+            detail,
+            &mut self.scratch,
+        )
+    }
+
+    /// The pieces of a bulk copy, with lines counted from address 0.
+    pub(super) fn rows(
+        &mut self,
+        address: u64,
+        (bytes, rows, pitch): (u32, u32, i64),
+        detail: Detail,
+    ) -> (&[Piece], Totals) {
+        self.scratch.clear();
+        let row = |row: u32| address.wrapping_add_signed(pitch.wrapping_mul(row.into()));
+        let sectors = (0..rows).map(|n| contiguous(self.geometry, row(n), bytes, detail, &mut self.scratch)).sum();
+        let wavefronts = (bytes * rows).div_ceil(WORD_BYTES * DATA_BANKS as u32);
+        (&self.scratch, Totals { lanes: 1, sectors, bytes: bytes * rows, wavefronts })
+    }
+}
+
+/// Bits `first` to `last`, both included.
+fn run_of_ones(first: u32, last: u32) -> u64 {
+    u64::MAX >> (63 - last) & u64::MAX << first
+}
+
+/// Appends the pieces of a run of bytes, and returns their sectors.
+fn contiguous(geometry: Geometry, mut address: u64, mut bytes: u32, detail: Detail, pieces: &mut Vec<Piece>) -> u32 {
+    let (line_bytes, sector_bits, mut total) = (1 << geometry.line_bits, geometry.sector_bits, 0);
+    while bytes > 0 {
+        let first = address as u32 & (line_bytes - 1);
+        let length = bytes.min(line_bytes - first);
+        let last = first + length - 1;
+        let sectors = run_of_ones(first >> sector_bits, last >> sector_bits) as Sectors;
+        let mut piece = Piece { line: address >> geometry.line_bits, sectors, ..Piece::default() };
+        match detail {
+            Detail::None => {}
+            Detail::Passes => piece.passes = count(sectors) as u8,
+            Detail::Parts => {
+                let cut = |edge: u32, byte: u32| u8::from(edge.trailing_zeros() < sector_bits) << (byte >> sector_bits);
+                piece.partial = cut(first, first) | cut(last + 1, last);
+                piece.parts = run_of_ones(first >> geometry.part_bits(), last >> geometry.part_bits());
+            }
+        }
+        pieces.push(piece);
+        (address, bytes, total) = (address.wrapping_add(length.into()), bytes - length, total + count(sectors));
+    }
+    total
+}
+
+/// Written so that the compiler compares all lanes at once.
+#[inline(always)]
+fn lanes_equal(values: &[u64; LANES], wanted: u64) -> u32 {
+    (0..LANES).fold(0, |mask, lane| mask | u32::from(values[lane] == wanted) << lane)
+}
+
+/// The lanes of `mask` whose value no lower lane of it has.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
+pub(super) fn first_of_equals(values: &[u64; LANES], mut mask: u32) -> u32 {
+    let mut firsts = 0;
+    while mask != 0 {
+        firsts |= 1 << mask.trailing_zeros();
+        mask &= !lanes_equal(values, values[mask.trailing_zeros() as usize]);
+    }
+    firsts
+}
+
+/// Appends the pieces of any lanes, in the order of their first lanes.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
+fn scattered(
+    geometry: Geometry,
+    addresses: &[u64; LANES],
+    mask: u32,
+    width: u8,
+    detail: Detail,
+    pieces: &mut Vec<Piece>,
+) -> Totals {
+    let (width, sector_bits, part_bits) = (u32::from(width), geometry.sector_bits, geometry.part_bits());
+    let lines = addresses.map(|address| address >> geometry.line_bits);
+    let (mut totals, mut left) = (Totals { lanes: mask.count_ones(), ..Totals::default() }, mask);
+    let mut bank_words = [0u8; DATA_BANKS];
+    while left != 0 {
+        let line = lines[left.trailing_zeros() as usize];
+        let sharers = lanes_equal(&lines, line) & left;
+        let (mut piece, mut bytes, mut repeats) = (Piece { line, ..Piece::default() }, [0u64; 4], [0; 8]);
+        for lane in ones(sharers) {
+            let first = addresses[lane] as u32 & ((1 << geometry.line_bits) - 1);
+            let (last, seen) = (first + width - 1, &mut bytes[first as usize / 64 % 4]);
+            // An aligned element lies in the banks after its first just as it lies in that one.
+            bank_words[(addresses[lane] / u64::from(WORD_BYTES)) as usize % DATA_BANKS] +=
+                u8::from(*seen >> (first & 60) & 15 == 0);
+            totals.bytes += width * u32::from(*seen >> (first % 64) & 1 == 0);
+            *seen |= run_of_ones(first % 64, last % 64);
+            piece.sectors |= 1 << (first >> sector_bits) | 1 << (last >> sector_bits);
+            match detail {
+                Detail::None => {}
+                Detail::Parts => piece.parts |= run_of_ones(first >> part_bits, last >> part_bits),
+                Detail::Passes => {
+                    let same = (lanes_equal(addresses, addresses[lane]) & mask).count_ones() as u8;
+                    for sector in [first >> sector_bits, last >> sector_bits] {
+                        repeats[sector as usize] = same.max(repeats[sector as usize]);
+                    }
+                }
+            }
+        }
+        if detail == Detail::Parts {
+            piece.partial = ones(piece.sectors).fold(0, |all, n| all | u8::from(!covers(&bytes, n, sector_bits)) << n);
+        }
+        piece.passes = repeats.iter().sum();
+        totals.sectors += count(piece.sectors);
+        pieces.push(piece);
+        left &= !sharers;
+    }
+    totals.wavefronts = bank_words.into_iter().max().unwrap_or(0).into();
+    totals
+}
+
+/// Whether a line's byte mask has all of a sector.
+#[inline(always)]
+fn covers(bytes: &[u64; 4], sector: usize, sector_bits: u32) -> bool {
+    let (first, last) = (sector << sector_bits, ((sector + 1) << sector_bits) - 1);
+    let wanted = run_of_ones(first as u32 % 64, last as u32 % 64);
+    bytes[first / 64..=last / 64].iter().all(|word| word & wanted == wanted)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,162 @@
+//! The load/store unit: takes a record's addresses to shared memory, or through the coalescer to L1.
+
+use super::{
+    Context,
+    banks::{WORD_BYTES, Wavefronts},
+    coalescer::{Detail, Totals, first_of_equals},
+    l1::{Access, Job, L1, Purpose},
+    local::Stack,
+    program::{Action, Op, Program},
+    scoreboard::{Cell, Scoreboard},
+};
+use crate::{
+    model::{
+        request::Kind,
+        time::{Cycle, Port, Span},
+    },
+    report::{Accesses, Counters},
+    trace::{Damage, Lanes, Layout, OperandKind, WarpReader},
+};
+
+pub(super) struct LoadStoreUnit {
+    pub l1: L1,
+    /// The banks that shared memory and L1 both keep their data in.
+    data: Port,
+    pub scoreboard: Scoreboard,
+}
+
+/// A record about to be executed.
+pub(super) struct Issue<'a> {
+    pub op: &'a Op<'a>,
+    pub form: u32,
+    pub reader: &'a mut WarpReader,
+    /// Where its completion goes, if anything can wait for it.
+    pub cell: Option<Cell>,
+    pub stack: Stack,
+    /// The SM's time, and the warp's, which may be a little ahead.
+    pub now: Cycle,
+    pub time: Cycle,
+}
+
+impl LoadStoreUnit {
+    pub(super) fn new(program: &Program) -> Self {
+        Self { l1: L1::new(program), data: Port::default(), scoreboard: Scoreboard::new(program) }
+    }
+
+    /// Reads the rest of the record and executes it. Returns when the unit is through with it.
+    #[inline(always)]
+    pub(super) fn execute(&mut self, context: &mut Context, issue: Issue) -> Result<Cycle, Damage> {
+        let Issue { op, form, reader, cell, stack, now, time } = issue;
+        let Context { program, coalescer, counters, .. } = context;
+        let (gpu, base, mut own_lanes) = (program.gpu, reader.base()?, None);
+        let (lanes, shape) = match &op.lanes {
+            Some(lanes) => (&**lanes, Some(form)),
+            None => (&*own_lanes.insert(reader.lanes()?), None),
+        };
+        if op.operand == OperandKind::Copy {
+            let (target, target_lanes) = reader.destination()?;
+            count_shared(counters, Wavefronts::of(op.instruction, &target_lanes, target, gpu.shared.banks));
+        }
+        let (access, width) = match op.action {
+            Action::Global(access) | Action::Local(access) | Action::Bulk(access) => (access, op.instruction.width),
+            Action::Shared(known) => {
+                let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, gpu.shared.banks));
+                count_shared(counters, wavefronts);
+                let done = self.use_banks(wavefronts.taken, now, time);
+                self.complete(cell, done + Cycle::from(gpu.shared.latency_cycles), 0);
+                return Ok(done);
+            }
+            _ => {
+                let passes = first_of_equals(&lanes.layout.addresses(base), lanes.mask).count_ones();
+                counters.constant.requests += u64::from(passes > 0);
+                counters.constant.passes += u64::from(passes);
+                let pipe = &gpu.arithmetic.constant;
+                let done = time + (f64::from(passes.saturating_sub(1)) * pipe.interval_cycles) as Cycle;
+                self.complete(cell, done + Cycle::from(pipe.latency_cycles), 0);
+                return Ok(done);
+            }
+        };
+        let (mut job, mut done) = (Job { access, cell, arrives: 0, unanswered: 0 }, time);
+        let detail = detail(access);
+        let mut request = |base, (pieces, totals): (&[_], Totals)| {
+            if totals.lanes > 0 {
+                count_request(counters, access.purpose, totals, program.geometry.sector_bits);
+                let tags_done = self.l1.run(program, &mut job, (base, pieces), time, &mut counters.l1);
+                done = tags_done.max(self.use_banks(totals.wavefronts, now, time));
+            }
+        };
+        match op.action {
+            Action::Bulk(_) => request(0, coalescer.rows(base, reader.range()?, detail)),
+            Action::Local(_) => {
+                // Each word of a wide access lies in a line of its own, and takes a request of its own.
+                let narrow = width.min(WORD_BYTES as u8);
+                for offset in (0..u64::from(width)).step_by(WORD_BYTES as usize).map(|byte| base.wrapping_add(byte)) {
+                    let (base, placed, shape) = if lanes.layout.stride() == Some(0) {
+                        (
+                            stack.address(0, offset),
+                            Lanes { mask: lanes.mask, layout: Layout::strided(WORD_BYTES.into()) },
+                            shape,
+                        )
+                    } else {
+                        let offsets = lanes.layout.addresses(offset);
+                        let addresses = std::array::from_fn(|lane| stack.address(lane, offsets[lane]));
+                        (0, Lanes { mask: lanes.mask, layout: Layout::Offsets(addresses) }, None)
+                    };
+                    request(base, coalescer.coalesce(shape, base, &placed, narrow, detail));
+                }
+            }
+            _ => request(base, coalescer.coalesce(shape, base, lanes, width, detail)),
+        }
+        self.complete(cell, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
+        Ok(done)
+    }
+
+    #[inline]
+    fn use_banks(&mut self, wavefronts: u32, now: Cycle, time: Cycle) -> Cycle {
+        self.data.reserve(now, Span::CYCLE.times(wavefronts)).max(time) + Cycle::from(wavefronts)
+    }
+
+    #[inline]
+    fn complete(&mut self, cell: Option<Cell>, ready: Cycle, unanswered: u32) {
+        if let Some(cell) = cell {
+            self.scoreboard.expect(cell, ready, unanswered);
+        }
+    }
+}
+
+#[inline]
+fn detail(access: Access) -> Detail {
+    match access.purpose.kind() {
+        Kind::Read => Detail::None,
+        Kind::Write => Detail::Parts,
+        Kind::Atomic | Kind::Reduction => Detail::Passes,
+    }
+}
+
+#[inline]
+fn count_shared(counters: &mut Counters, wavefronts: Wavefronts) {
+    counters.shared.requests += u64::from(wavefronts.taken > 0);
+    counters.shared.wavefronts += u64::from(wavefronts.taken);
+    counters.shared.conflicts += u64::from(wavefronts.taken - wavefronts.ideal);
+}
+
+#[inline]
+fn count_request(counters: &mut Counters, purpose: Purpose, totals: Totals, sector_bits: u32) {
+    let (lane_accesses, transactions) = (totals.lanes.into(), totals.sectors.into());
+    let (bytes_used, bytes_moved) = (totals.bytes.into(), transactions << sector_bits);
+    let request = Accesses { lane_accesses, requests: 1, transactions, bytes_used, bytes_moved };
+    let Counters { global, local, .. } = counters;
+    if purpose == Purpose::Copy {
+        global.async_copy += &request;
+    }
+    *match purpose {
+        Purpose::Load | Purpose::Copy => &mut global.load,
+        Purpose::Store => &mut global.store,
+        Purpose::Atomic | Purpose::Reduction => &mut global.atomic,
+        Purpose::Prefetch => &mut global.prefetch,
+        Purpose::BulkLoad => &mut global.bulk_load,
+        Purpose::BulkStore => &mut global.bulk_store,
+        Purpose::LocalLoad => &mut local.load,
+        Purpose::LocalStore => &mut local.store,
+    } += &request;
+}

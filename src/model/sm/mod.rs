@@ -1,0 +1,153 @@
+//! The SMs. A record passes from `warp` through `load_store`, `coalescer` and `l1` to `outbox`.
+
+mod banks;
+mod block;
+mod coalescer;
+mod l1;
+mod load_store;
+mod local;
+mod mshr;
+mod multiprocessor;
+mod outbox;
+mod program;
+mod scheduler;
+mod scoreboard;
+mod wake_queue;
+mod warp;
+
+use std::ops::{DerefMut, Range};
+
+use coalescer::Coalescer;
+use multiprocessor::Sm;
+pub(crate) use program::Program;
+
+use super::{
+    dispatch::Place,
+    memory::AddressMap,
+    request::Request,
+    time::{Cycle, NEVER},
+};
+use crate::{Error, Result, config::L1Write, report::Counters, trace::Block};
+
+/// What a share did in an epoch.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub events: u64,
+    pub requests: u64,
+    pub records: u64,
+}
+
+/// What the SMs of one share have in common.
+pub(crate) struct Context<'a> {
+    program: &'a Program<'a>,
+    coalescer: Coalescer,
+    epoch_start: Cycle,
+    outcome: Outcome,
+    pub counters: Counters,
+    /// The places of blocks that have ended.
+    pub finished: Vec<Place>,
+}
+
+/// One thread's share of the SMs.
+pub(crate) struct SmShare<'a> {
+    pub context: Context<'a>,
+    map: &'a AddressMap,
+    first_sm: usize,
+    /// An SM exists from its first block on.
+    sms: Vec<Option<Box<Sm>>>,
+    next_events: Vec<Cycle>,
+    /// Blocks that have been dispatched since the last epoch.
+    dispatched: Vec<(Place, Block)>,
+    /// For each shard of L2, its answers, and how many of them have been delivered.
+    answers: Vec<(Vec<Request>, usize)>,
+    error: Option<Error>,
+}
+
+impl<'a> SmShare<'a> {
+    pub(crate) fn new(program: &'a Program<'a>, map: &'a AddressMap, sms: Range<usize>) -> Self {
+        let context = Context {
+            program,
+            coalescer: Coalescer::new(program.geometry),
+            epoch_start: program.start,
+            outcome: Outcome::default(),
+            counters: Counters::default(),
+            finished: Vec::new(),
+        };
+        let (first_sm, next_events, sms) = (sms.start, vec![NEVER; sms.len()], sms.map(|_| None).collect());
+        Self { context, map, first_sm, sms, next_events, dispatched: Vec::new(), answers: Vec::new(), error: None }
+    }
+
+    pub(crate) fn start(&mut self, place: Place, block: Block) {
+        let next_event = &mut self.next_events[usize::from(place.sm) - self.first_sm];
+        *next_event = place.time.min(*next_event);
+        self.dispatched.push((place, block));
+    }
+
+    /// Takes L2's answers from the mailboxes, one for each shard, and leaves the epoch's requests there in SM order.
+    pub(crate) fn run(&mut self, epoch: Range<Cycle>, mail: &mut [impl DerefMut<Target = Vec<Request>>]) {
+        let program = self.context.program;
+        self.context.epoch_start = epoch.start;
+        for (place, block) in self.dispatched.drain(..) {
+            let sm = &mut self.sms[usize::from(place.sm) - self.first_sm];
+            sm.get_or_insert_with(|| Box::new(Sm::new(program, place.sm))).arriving.push_back((place, block));
+        }
+        self.answers.resize_with(mail.len(), Default::default);
+        for ((answers, delivered), mailbox) in self.answers.iter_mut().zip(&mut *mail) {
+            std::mem::swap(answers, mailbox);
+            mailbox.clear();
+            *delivered = 0;
+        }
+        for (position, sm) in self.sms.iter_mut().enumerate() {
+            let (Some(sm), number) = (sm, (self.first_sm + position) as u16) else { continue };
+            let mut answered = false;
+            for (answers, delivered) in &mut self.answers {
+                while let Some(answer) = answers.get(*delivered).filter(|answer| answer.sm == number) {
+                    sm.unit.l1.answer(program, answer, &mut sm.unit.scoreboard);
+                    (*delivered, answered) = (*delivered + 1, true);
+                }
+            }
+            if answered {
+                sm.wake(&mut self.context);
+            } else if self.next_events[position] >= epoch.end {
+                continue;
+            }
+            if let Err(error) = sm.run(&mut self.context, epoch.end) {
+                return self.error = Some(error);
+            }
+            while let Some(request) = sm.unit.l1.outbox.depart_before(epoch.end) {
+                let (home_slice, set) = self.map.slice_and_set(request.line);
+                mail[self.map.shard(home_slice)].push(Request { home_slice, set, sm: number, ..request });
+                self.context.outcome.requests += 1;
+            }
+            self.next_events[position] = sm.next_event();
+        }
+    }
+
+    pub(crate) fn take_outcome(&mut self) -> Result<Outcome> {
+        self.error.take().map_or(Ok(std::mem::take(&mut self.context.outcome)), Err)
+    }
+
+    pub(crate) fn next_event(&self) -> Cycle {
+        self.next_events.iter().copied().min().unwrap_or(NEVER)
+    }
+
+    /// Writes back what L1s still hold at the kernel's end.
+    pub(crate) fn flush(&mut self, time: Cycle) {
+        let Context { program, counters, .. } = &mut self.context;
+        for (sm, next_event) in self.sms.iter_mut().zip(&mut self.next_events) {
+            if let Some(sm) = sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back) {
+                sm.unit.l1.flush(program, time, &mut counters.l1);
+                *next_event = sm.next_event();
+            }
+        }
+    }
+
+    /// For each SM that had a block: when its last ended, and for how many cycles it had one.
+    pub(crate) fn activity(&self) -> impl Iterator<Item = (Cycle, Cycle)> {
+        self.sms.iter().flatten().map(|sm| (sm.last_exit, sm.last_exit - self.context.program.start - sm.idle_cycles))
+    }
+
+    pub(crate) fn saw_misaligned(&self) -> bool {
+        self.context.coalescer.saw_misaligned
+    }
+}

@@ -1,0 +1,323 @@
+//! One SM: runs whichever warp is due, until that warp has to wait.
+
+use std::collections::VecDeque;
+
+use super::{
+    Context,
+    block::ResidentBlock,
+    load_store::{Issue, LoadStoreUnit},
+    local::Stack,
+    program::{Action, Program},
+    scheduler::Scheduler,
+    scoreboard::{COPY_GROUPS, Sequence},
+    wake_queue::WakeQueue,
+    warp::{CodeFrontier, Warp},
+};
+use crate::{
+    Result,
+    bits::ones,
+    model::{
+        dispatch::Place,
+        time::{Cycle, NEVER, Span},
+    },
+    trace::Block,
+};
+
+/// A warp runs on without a turn in the wake queue while it is no further than this ahead of its SM.
+const RUN_AHEAD_CYCLES: Cycle = 32;
+
+pub(super) struct Sm {
+    number: u16,
+    warps: Vec<Warp>,
+    blocks: Vec<ResidentBlock>,
+    schedulers: Vec<Scheduler>,
+    pub unit: LoadStoreUnit,
+    due: WakeQueue,
+    /// Warps that wait for L1's pipeline. Only the first is in `due`.
+    line_for_l1: VecDeque<usize>,
+    code: CodeFrontier,
+    pub arriving: VecDeque<(Place, Block)>,
+    resident_blocks: usize,
+    pub last_exit: Cycle,
+    /// Cycles before `last_exit` in which it had no block.
+    pub idle_cycles: Cycle,
+}
+
+impl Sm {
+    pub(super) fn new(program: &Program, number: u16) -> Self {
+        Self {
+            number,
+            warps: (0..program.sm_warps()).map(|_| Warp::default()).collect(),
+            blocks: (0..program.sm_blocks).map(|_| ResidentBlock::default()).collect(),
+            schedulers: vec![Scheduler::default(); program.gpu.sm.schedulers as usize],
+            unit: LoadStoreUnit::new(program),
+            due: WakeQueue::new(program.sm_warps()),
+            line_for_l1: VecDeque::new(),
+            code: CodeFrontier::default(),
+            arriving: VecDeque::new(),
+            resident_blocks: 0,
+            last_exit: program.start,
+            idle_cycles: 0,
+        }
+    }
+
+    fn next_arrival(&self) -> Cycle {
+        self.arriving.front().map_or(NEVER, |(place, _)| place.time)
+    }
+
+    pub(super) fn next_event(&mut self) -> Cycle {
+        self.due.first().0.min(self.next_arrival()).min(self.unit.l1.outbox.next_departure())
+    }
+
+    /// Acts on the answers that L1 has been given.
+    pub(super) fn wake(&mut self, context: &mut Context) {
+        if self.unit.l1.idle() == NEVER {
+            self.unit.l1.resume(context.program, &mut self.unit.scoreboard, &mut context.counters.l1);
+            self.call_next_in_line(context.program, context.epoch_start);
+        }
+        for (warp, ready) in self.unit.scoreboard.woken.drain(..) {
+            self.due.set(warp, ready);
+        }
+    }
+
+    /// When L1's queue has room, which is [`NEVER`] while that is not known.
+    #[inline]
+    fn l1_opens(&self, program: &Program) -> Cycle {
+        let idle = self.unit.l1.idle();
+        if idle == NEVER { NEVER } else { idle.saturating_sub(program.gpu.sm.memory_queue_cycles.into()) }
+    }
+
+    #[inline]
+    fn call_next_in_line(&mut self, program: &Program, now: Cycle) {
+        if let Some(&first) = self.line_for_l1.front() {
+            self.due.set(first, self.l1_opens(program).max(now));
+        }
+    }
+
+    /// Does everything that is due before `end`.
+    pub(super) fn run(&mut self, context: &mut Context, end: Cycle) -> Result<()> {
+        loop {
+            let limit = end.min(self.next_arrival());
+            while let (now, warp) = self.due.first()
+                && now < limit
+            {
+                context.outcome.events += 1;
+                let first_in_line = self.line_for_l1.pop_front_if(|first| *first == warp).is_some();
+                let none_called = first_in_line || self.line_for_l1.is_empty();
+                let next = self.advance(context, warp, now, first_in_line)?;
+                self.due.set(warp, next);
+                if none_called {
+                    self.call_next_in_line(context.program, now);
+                }
+            }
+            let Some((place, block)) = self.arriving.pop_front_if(|(place, _)| place.time < end) else { return Ok(()) };
+            self.start_block(context, place, &block)?;
+        }
+    }
+
+    fn start_block(&mut self, context: &mut Context, place: Place, block: &Block) -> Result<()> {
+        let (program, slot) = (context.program, usize::from(place.slot));
+        if self.resident_blocks == 0 {
+            self.idle_cycles += place.time.saturating_sub(self.last_exit);
+            self.last_exit = self.last_exit.max(place.time);
+        }
+        self.resident_blocks += 1;
+        self.blocks[slot].start(block.index(), program.block_warps);
+        let (time, mut entries) =
+            (place.time.max(program.start + Cycle::from(program.gpu.sm.cold_start_cycles)), block.warps());
+        for index in slot * program.block_warps..(slot + 1) * program.block_warps {
+            let warp = &mut self.warps[index];
+            entries.open_next(&mut warp.reader)?;
+            context.outcome.records += u64::from(warp.fetch(program)?);
+            warp.restart(self.code.reach(program, warp.form, time));
+            self.due.set(index, warp.time);
+        }
+        Ok(())
+    }
+
+    /// Runs a warp until it has to wait. Returns until when, or [`NEVER`] if something else will wake it.
+    #[inline(always)]
+    fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut first_in_line: bool) -> Result<Cycle> {
+        let (program, horizon) = (context.program, now + RUN_AHEAD_CYCLES);
+        self.warps[index].time = self.warps[index].time.max(now);
+        loop {
+            if let Some(wake) = self.run_steps(program, index, now, &mut first_in_line) {
+                return Ok(wake);
+            }
+            let (opens, warp) = (self.l1_opens(program), &mut self.warps[index]);
+            let op = &program.ops[warp.form as usize];
+            let (sequence, joins_group) = match op.action {
+                Action::Global(_) | Action::Local(_) | Action::Bulk(_) | Action::Shared(_) | Action::Constant
+                    if warp.time > horizon =>
+                {
+                    return Ok(warp.time);
+                }
+                Action::Global(access) | Action::Local(access) | Action::Bulk(access) => {
+                    if opens > warp.time || !(first_in_line || self.line_for_l1.is_empty()) {
+                        if first_in_line {
+                            self.line_for_l1.push_front(index)
+                        } else {
+                            self.line_for_l1.push_back(index)
+                        }
+                        return Ok(NEVER);
+                    }
+                    first_in_line = true;
+                    (Sequence::Loads, access.purpose.joins_copy_group())
+                }
+                Action::Shared(_) => (Sequence::SharedLoads, false),
+                Action::Constant => (Sequence::Loads, false),
+                _ => match self.control(context, index)? {
+                    Some(wake) => return Ok(wake),
+                    None => continue,
+                },
+            };
+            let scoreboard = &self.unit.scoreboard;
+            let cell = if op.instruction.returns_value() {
+                Some(scoreboard.cell(index, sequence, warp.start(sequence)))
+            } else {
+                joins_group
+                    .then(|| scoreboard.cell(index, Sequence::CopyGroups, warp.started[Sequence::CopyGroups as usize]))
+            };
+            let (sms, sm_warps) = (u64::from(program.gpu.sm.count), program.sm_warps() as u64);
+            let stack = Stack { number: u64::from(self.number) * sm_warps + index as u64, of: sms * sm_warps };
+            let issue = Issue { op, form: warp.form, reader: &mut warp.reader, cell, stack, now, time: warp.time };
+            let done = self.unit.execute(context, issue)?;
+            // A bulk copy runs behind the warp.
+            if !matches!(op.action, Action::Bulk(_)) {
+                warp.accesses_done = warp.accesses_done.max(done);
+                warp.time = warp.time.max(done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()));
+            }
+            self.next_record(context, index)?;
+        }
+    }
+
+    #[inline(always)]
+    fn next_record(&mut self, context: &mut Context, index: usize) -> Result<()> {
+        let warp = &mut self.warps[index];
+        context.outcome.records += u64::from(warp.fetch(context.program)?);
+        warp.time = self.code.reach(context.program, warp.form, warp.time);
+        Ok(())
+    }
+
+    /// Runs the steps that lead to a warp's record. If it has to wait first, returns until when.
+    #[inline(always)]
+    fn run_steps(&mut self, program: &Program, index: usize, now: Cycle, first_in_line: &mut bool) -> Option<Cycle> {
+        let (warp, scoreboard) = (&mut self.warps[index], &mut self.unit.scoreboard);
+        let scheduler = &mut self.schedulers[usize::from(program.scheduler_of[index])];
+        for step in &program.steps[warp.step as usize..program.ops[warp.form as usize].steps.end as usize] {
+            if step.awaits_memory != 0 || step.awaits_shared != 0 {
+                let [loads, shared_loads, _] = warp.started;
+                let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
+                let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
+                let ready = scoreboard.ready(index, Sequence::Loads, awaited).unwrap_or(NEVER);
+                let ready = scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()).unwrap_or(0).max(ready);
+                if ready > warp.time {
+                    warp.greedy_slots = 0;
+                    if ready == NEVER {
+                        return Some(NEVER);
+                    }
+                    warp.time = ready;
+                }
+            }
+            if warp.time > now + RUN_AHEAD_CYCLES {
+                return Some(warp.time);
+            }
+            let behind_others = scheduler.book(step, now);
+            if step.async_tensor_span != Span::default() {
+                let latency = Cycle::from(program.gpu.arithmetic.async_tensor.latency_cycles);
+                warp.matrices_done[0] = scheduler.book_async_tensor(step.async_tensor_span, warp.time) + latency;
+            }
+            warp.time += Cycle::from(step.cycles);
+            match warp.greedy_slots.checked_sub(step.slots.max(1)) {
+                Some(left) => warp.greedy_slots = left,
+                None => {
+                    (warp.time, warp.greedy_slots, *first_in_line) =
+                        (warp.time.max(behind_others), program.greedy_slots, false)
+                }
+            }
+            warp.step += 1;
+        }
+        None
+    }
+
+    /// Executes a record without addresses. If the warp cannot go on at once, returns when it can.
+    fn control(&mut self, context: &mut Context, index: usize) -> Result<Option<Cycle>> {
+        let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
+        let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
+        let mut barrier = None;
+        match op.action {
+            Action::Unaddressed => {
+                let sequence = if op.instruction.space == crate::trace::Space::Shared {
+                    Sequence::SharedLoads
+                } else {
+                    Sequence::Loads
+                };
+                let cell = scoreboard.cell(index, sequence, warp.start(sequence));
+                scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
+            }
+            Action::Commit => _ = warp.start(Sequence::CopyGroups),
+            Action::AwaitCopies { pending } => {
+                let due = groups.saturating_sub(pending);
+                let awaited = warp.copy_groups_awaited.max(due.saturating_sub(COPY_GROUPS))..due;
+                let Some(ready) = scoreboard.ready(index, Sequence::CopyGroups, awaited) else {
+                    return Ok(Some(NEVER));
+                };
+                (warp.time, warp.copy_groups_awaited) = (warp.time.max(ready), warp.copy_groups_awaited.max(due));
+            }
+            Action::AwaitMatrices { all } => {
+                let [latest, earlier] = warp.matrices_done;
+                (warp.time, warp.matrices_done[1]) = (warp.time.max(if all { latest } else { earlier }), latest);
+            }
+            Action::Fence => {
+                let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.l2.fabric.latency_cycles;
+                warp.time = warp.time.max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+            }
+            Action::Barrier { id, threads, waits } => {
+                barrier = Some((id, threads, waits, warp.time.max(warp.accesses_done)))
+            }
+            Action::End => {
+                let groups = 0..if program.copies { COPY_GROUPS } else { 0 };
+                let loads = scoreboard.ready(index, Sequence::Loads, 0..loads.min(scoreboard.rows(Sequence::Loads)));
+                let ready =
+                    loads.and_then(|ready| Some(scoreboard.ready(index, Sequence::CopyGroups, groups)?.max(ready)));
+                if let Some(ready) = ready {
+                    let time = ready.max(warp.time).max(warp.accesses_done);
+                    self.end_warp(context, index, time)?;
+                }
+                return Ok(Some(NEVER));
+            }
+            _ => {}
+        }
+        if op.lanes.is_none() {
+            warp.reader.lanes()?;
+        }
+        self.next_record(context, index)?;
+        let Some((id, threads, waits, time)) = barrier else { return Ok(None) };
+        let slot = usize::from(program.block_of[index]);
+        self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
+        let released = self.release_barriers(program, slot, index)?;
+        Ok(waits.then_some(released))
+    }
+
+    /// Wakes the warps of a block's complete barriers. Returns when `running` goes on, if it is among them.
+    fn release_barriers(&mut self, program: &Program, slot: usize, running: usize) -> Result<Cycle> {
+        let mut own = NEVER;
+        while let Some((waiting, complete)) = self.blocks[slot].release()? {
+            let time = complete + Cycle::from(program.gpu.sm.barrier_cycles);
+            for index in ones(waiting).map(|warp| slot * program.block_warps + warp) {
+                self.warps[index].greedy_slots = 0;
+                if index == running { own = time } else { self.due.set(index, time) }
+            }
+        }
+        Ok(own)
+    }
+
+    fn end_warp(&mut self, context: &mut Context, index: usize, time: Cycle) -> Result<()> {
+        let slot = context.program.block_of[index];
+        if let Some(time) = self.blocks[usize::from(slot)].exit(time) {
+            (self.resident_blocks, self.last_exit) = (self.resident_blocks - 1, self.last_exit.max(time));
+            context.finished.push(Place { time, sm: self.number, slot: slot.into() });
+        }
+        self.release_barriers(context.program, slot.into(), index).map(drop)
+    }
+}

@@ -1,0 +1,259 @@
+//! A kernel's tables with the config applied: all that can be worked out before any warp runs.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use super::{
+    banks::Wavefronts,
+    l1::{Access, Keep, Purpose},
+};
+use crate::{
+    Result,
+    config::{Hardware, L1Write, Scheduling},
+    model::{
+        geometry::{Fill, Geometry},
+        hash::Places,
+        time::{Cycle, Span},
+    },
+    report::Occupancy,
+    trace::{Caching, Class, Instruction, Kernel, Lanes, OperandKind, Operation, Space, Step},
+};
+
+const MAX_SM_WARPS: usize = 256;
+
+/// A [`Step`] in cycles. A record's last step also issues the record's own instruction.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TimedStep {
+    pub awaits_memory: u64,
+    /// Shared memory answers in order, so only the latest awaited load counts. 1 is the latest, 0 none.
+    pub awaits_shared: u8,
+    /// The pipe that the step keeps busy longest, and for how long.
+    pub pipe: u8,
+    pub pipe_span: Span,
+    pub async_tensor_span: Span,
+    pub slots: u32,
+    /// For a warp that has its scheduler to itself.
+    pub cycles: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Nothing,
+    /// A load whose address the trace lacks.
+    Unaddressed,
+    /// Has its cost, if that is the same wherever the form's lanes start.
+    Shared(Option<Wavefronts>),
+    Constant,
+    Global(Access),
+    Local(Access),
+    Bulk(Access),
+    Commit,
+    AwaitCopies {
+        pending: u32,
+    },
+    AwaitMatrices {
+        all: bool,
+    },
+    Barrier {
+        id: u8,
+        threads: Option<u32>,
+        waits: bool,
+    },
+    Fence,
+    /// Follows a warp's last record.
+    End,
+}
+
+/// A form, ready to run.
+pub(super) struct Op<'a> {
+    pub steps: Range<u32>,
+    pub action: Action,
+    pub operand: OperandKind,
+    pub lanes: Option<Box<Lanes>>,
+    pub instruction: &'a Instruction,
+    /// One more than the program counter, so that zero is unknown.
+    pub code_position: u64,
+    /// What fetching the code that leads here costs an SM, the first time.
+    pub cold_cycles: Cycle,
+}
+
+pub(crate) struct Program<'a> {
+    pub(super) gpu: &'a Hardware,
+    pub(super) file: &'a [u8],
+    /// One for each form, then the end.
+    pub(super) ops: Vec<Op<'a>>,
+    pub(super) steps: Vec<TimedStep>,
+    pub(super) start: Cycle,
+    pub(super) block_warps: usize,
+    pub(super) sm_blocks: usize,
+    /// For each of an SM's warps. Looking up is quicker than dividing.
+    pub(super) scheduler_of: [u8; MAX_SM_WARPS],
+    pub(super) block_of: [u8; MAX_SM_WARPS],
+    /// How far back any step looks for a load from memory, and from shared memory.
+    pub(super) look_back: [u32; 2],
+    pub(super) copies: bool,
+    pub(super) greedy_slots: u32,
+    pub(super) geometry: Geometry,
+    pub(super) l1_sets: Places,
+    pub(super) l1_fill: Fill,
+    pub(super) send_sector: Span,
+    pub(super) receive_sector: Span,
+    pub(super) tag_span: Span,
+    pub notes: BTreeSet<&'static str>,
+}
+
+static END: Instruction = Instruction::control(Operation::Nothing);
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(gpu: &'a Hardware, kernel: &'a Kernel, occupancy: &Occupancy, start: Cycle) -> Result<Self> {
+        let (tables, geometry) = (&kernel.tables, Geometry::new(gpu.line, gpu.sector));
+        let mut program = Self {
+            gpu,
+            file: kernel.file(),
+            ops: Vec::with_capacity(tables.forms.len() + 1),
+            steps: Vec::new(),
+            start,
+            block_warps: kernel.launch().warps(),
+            sm_blocks: occupancy.blocks_per_sm.min(kernel.stored_blocks().div_ceil(gpu.sm.count.into())) as usize,
+            scheduler_of: std::array::from_fn(|warp| (warp % gpu.sm.schedulers as usize) as u8),
+            block_of: std::array::from_fn(|warp| (warp / kernel.launch().warps()) as u8),
+            look_back: [0; 2],
+            copies: false,
+            greedy_slots: if gpu.sm.scheduling == Scheduling::Greedy { gpu.sm.greedy_instructions } else { 0 },
+            geometry,
+            l1_sets: Places::new(occupancy.l1_bytes / gpu.line.0 / u64::from(gpu.l1.ways)),
+            l1_fill: geometry.fill(gpu.l1.fill.0),
+            send_sector: Span::cycles(1.0 / gpu.crossbar.send_sectors_per_cycle),
+            receive_sector: Span::cycles(1.0 / gpu.crossbar.receive_sectors_per_cycle),
+            tag_span: Span::cycles(1.0 / f64::from(gpu.l1.tags_per_cycle)),
+            notes: BTreeSet::new(),
+        };
+        let step_lists: Vec<_> = tables.step_lists.iter().map(|steps| program.add_steps(steps)).collect();
+        for form in &tables.forms {
+            let (instruction, lanes) = (&tables.instructions[form.instruction as usize], form.lanes()?.map(Box::new));
+            let (steps, slots) = step_lists[form.step_list as usize].clone();
+            let action = program.action(instruction, form.operand, lanes.as_deref());
+            let code_position = instruction.pc.map_or(0, |pc| pc.saturating_add(1));
+            let cold_cycles = (slots as f64 * gpu.sm.cold_instruction_cycles) as Cycle;
+            program.ops.push(Op {
+                steps,
+                action,
+                operand: form.operand,
+                lanes,
+                instruction,
+                code_position,
+                cold_cycles,
+            });
+        }
+        let (action, operand) = (Action::End, OperandKind::None);
+        program.ops.push(Op {
+            steps: 0..0,
+            action,
+            operand,
+            lanes: None,
+            instruction: &END,
+            code_position: 0,
+            cold_cycles: 0,
+        });
+        Ok(program)
+    }
+
+    pub(super) fn sm_warps(&self) -> usize {
+        self.sm_blocks * self.block_warps
+    }
+
+    /// Returns where the steps now are, and their issue slots.
+    fn add_steps(&mut self, steps: &[Step]) -> (Range<u32>, u64) {
+        let (first, none) = (self.steps.len(), [Step::default()]);
+        let steps = if steps.is_empty() { &none } else { steps };
+        for (position, step) in steps.iter().enumerate() {
+            let timed = time_step(self.gpu, step, position + 1 == steps.len());
+            let [memory, shared] = &mut self.look_back;
+            *memory = (*memory).max(u64::BITS - step.awaits_memory.leading_zeros());
+            *shared = (*shared).max(timed.awaits_shared.into());
+            self.steps.push(timed);
+        }
+        (first as u32..self.steps.len() as u32, self.steps[first..].iter().map(|step| u64::from(step.slots)).sum())
+    }
+
+    fn action(&mut self, instruction: &Instruction, operand: OperandKind, lanes: Option<&Lanes>) -> Action {
+        use Operation::*;
+        let purpose = match instruction.operation {
+            AsyncCommit => return Action::Commit,
+            AsyncWait { pending } => return Action::AwaitCopies { pending },
+            MatrixWait { pending } => return Action::AwaitMatrices { all: pending.unwrap_or(0) == 0 },
+            Barrier { id, threads, waits } => return Action::Barrier { id: id.unwrap_or(0), threads, waits },
+            Fence => return Action::Fence,
+            Branch { .. } | Exit | Nothing => return Action::Nothing,
+            _ if operand == OperandKind::None => {
+                self.notes.insert("Some accesses have no addresses in the trace, so their traffic is missing.");
+                return if instruction.returns_value() { Action::Unaddressed } else { Action::Nothing };
+            }
+            BulkLoad => Purpose::BulkLoad,
+            BulkStore => Purpose::BulkStore,
+            BulkReduction => Purpose::Reduction,
+            Prefetch | BulkPrefetch => Purpose::Prefetch,
+            AsyncCopy => Purpose::Copy,
+            _ if instruction.space == Space::Shared => {
+                let fixed = lanes.filter(|_| instruction.width >= 4);
+                return Action::Shared(fixed.map(|lanes| Wavefronts::of(instruction, lanes, 0, self.gpu.shared.banks)));
+            }
+            _ if instruction.space == Space::Constant => {
+                self.notes.insert("The constant cache is not modelled: constant loads always hit.");
+                return Action::Constant;
+            }
+            Load | MatrixLoad if instruction.space == Space::Local => Purpose::LocalLoad,
+            Store | MatrixStore if instruction.space == Space::Local => Purpose::LocalStore,
+            Load | MatrixLoad => Purpose::Load,
+            Store | MatrixStore => Purpose::Store,
+            Atomic => Purpose::Atomic,
+            Reduction => Purpose::Reduction,
+        };
+        self.copies |= purpose.joins_copy_group();
+        let caching = if operand == OperandKind::Range { Caching::L2Only } else { instruction.hints.caching };
+        if matches!(caching, Caching::EvictFirst | Caching::EvictLast) {
+            self.notes.insert("Eviction priorities are not modelled in L2, nor evict_last in L1.");
+        }
+        let l2_fill = self.geometry.fill(instruction.hints.l2_prefetch_bytes.into());
+        let access = Access { purpose, keep: keep(purpose, caching, self.gpu.l1.write), l2_fill };
+        match (operand, instruction.space) {
+            (OperandKind::Range, _) => Action::Bulk(access),
+            (_, Space::Local) => Action::Local(access),
+            _ => Action::Global(access),
+        }
+    }
+}
+
+fn keep(purpose: Purpose, caching: Caching, write: L1Write) -> Keep {
+    let stores = matches!(purpose, Purpose::Store | Purpose::LocalStore);
+    match (caching, write) {
+        _ if matches!(purpose, Purpose::Atomic | Purpose::Reduction) => Keep::Never,
+        (Caching::L2Only, _) => Keep::Never,
+        (_, L1Write::Evict) if stores => Keep::Never,
+        (_, L1Write::Around) if stores => Keep::IfPresent,
+        (Caching::NoAllocate, _) => Keep::IfPresent,
+        (Caching::EvictFirst | Caching::LastUse, _) => Keep::Briefly,
+        _ => Keep::Normally,
+    }
+}
+
+fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
+    let busy = |class: Class| {
+        let is_tensor = matches!(class, Class::Tensor | Class::AsyncTensor);
+        let units = if is_tensor && step.count(class) > 0 { step.tensor_work } else { step.count(class) };
+        f64::from(units) * gpu.arithmetic.pipe(class).interval_cycles
+    };
+    let waited_for = || Class::ALL.into_iter().filter(|&class| class != Class::AsyncTensor);
+    let pipe = waited_for().max_by(|&a, &b| busy(a).total_cmp(&busy(b))).unwrap_or(Class::Idle);
+    let exposed = |class: Class| u64::from(step.depth(class)) * u64::from(gpu.arithmetic.pipe(class).latency_cycles);
+    let slots = step.instructions() + u64::from(issues_record);
+    let cycles = (slots + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
+    TimedStep {
+        awaits_memory: step.awaits_memory,
+        awaits_shared: if step.awaits_shared == 0 { 0 } else { step.awaits_shared.trailing_zeros() as u8 + 1 },
+        pipe: pipe as u8,
+        pipe_span: Span::cycles(busy(pipe).min(u32::MAX.into())),
+        async_tensor_span: Span::cycles(busy(Class::AsyncTensor).min(u32::MAX.into())),
+        slots: slots.try_into().unwrap_or(u32::MAX),
+        cycles: cycles.try_into().unwrap_or(u32::MAX),
+    }
+}

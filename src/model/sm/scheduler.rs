@@ -1,0 +1,33 @@
+//! A warp scheduler: one issue slot a cycle, and its own pipes.
+
+use super::program::TimedStep;
+use crate::{
+    model::time::{Cycle, Port, Span},
+    trace::Class,
+};
+
+#[derive(Clone, Default)]
+pub(super) struct Scheduler {
+    issue: Port,
+    pipes: [Port; Class::ALL.len()],
+}
+
+impl Scheduler {
+    /// Books a step, and returns when it ends behind those booked before it.
+    ///
+    /// Booking is from the SM's time, not the warp's, which may be a little ahead and would leave a gap.
+    #[inline]
+    pub(super) fn book(&mut self, step: &TimedStep, now: Cycle) -> Cycle {
+        let pipe = &mut self.pipes[usize::from(step.pipe)];
+        pipe.reserve(now, step.pipe_span);
+        self.issue.reserve(now, Span::CYCLE.times(step.slots));
+        self.issue.free().max(pipe.free())
+    }
+
+    /// Books multiplications that the warp does not wait for, and returns when they end.
+    pub(super) fn book_async_tensor(&mut self, span: Span, at: Cycle) -> Cycle {
+        let pipe = &mut self.pipes[Class::AsyncTensor as usize];
+        pipe.reserve(at, span);
+        pipe.free()
+    }
+}

@@ -1,0 +1,100 @@
+//! When each warp's recent loads and copy groups complete.
+
+use bytemuck::Zeroable;
+
+use super::program::Program;
+use crate::model::time::Cycle;
+
+/// More groups than any pipeline of copies keeps in flight.
+pub(super) const COPY_GROUPS: u32 = 16;
+/// Keeps a load that nothing awaits from holding up the next few.
+const LEAST_LOAD_ROWS: u32 = 8;
+
+/// One load, or one copy group, of one warp.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Cell(u16);
+
+/// A cell is reused without being reset: it then stands for the earlier load too.
+#[derive(Clone, Copy, Zeroable)]
+struct State {
+    /// The latest of the times known so far.
+    ready: Cycle,
+    /// Fetches that L2 has not answered yet.
+    unanswered: u32,
+    awaited: bool,
+}
+
+/// Which of a warp's sequences a cell belongs to.
+#[derive(Clone, Copy)]
+pub(super) enum Sequence {
+    Loads,
+    SharedLoads,
+    CopyGroups,
+}
+
+pub(super) struct Scoreboard {
+    /// Row by row, a cell for each warp, so that short warps touch little memory.
+    states: Vec<State>,
+    warp_bits: u32,
+    /// Each sequence's first row and its count of rows, a power of two.
+    rows: [(u32, u32); 3],
+    /// Warps whose awaited cell has become known, and its time.
+    pub woken: Vec<(usize, Cycle)>,
+}
+
+impl Scoreboard {
+    pub(super) fn new(program: &Program) -> Self {
+        let [loads, shared] = program.look_back.map(u32::next_power_of_two);
+        let (loads, groups) = (loads.max(LEAST_LOAD_ROWS), if program.copies { COPY_GROUPS } else { 1 });
+        let warp_bits = program.sm_warps().next_power_of_two().ilog2();
+        let states = bytemuck::zeroed_vec(((loads + shared + groups) as usize) << warp_bits);
+        Self { states, warp_bits, rows: [(0, loads), (loads, shared), (loads + shared, groups)], woken: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn cell(&self, warp: usize, sequence: Sequence, number: u32) -> Cell {
+        let (first, rows) = self.rows[sequence as usize];
+        Cell(((first + (number & (rows - 1))) << self.warp_bits) as u16 | warp as u16)
+    }
+
+    pub(super) fn rows(&self, sequence: Sequence) -> u32 {
+        self.rows[sequence as usize].1
+    }
+
+    /// Makes a cell complete no sooner than `ready`, and wait for more answers.
+    #[inline]
+    pub(super) fn expect(&mut self, cell: Cell, ready: Cycle, answers: u32) {
+        let state = &mut self.states[usize::from(cell.0)];
+        (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered + answers);
+    }
+
+    #[inline]
+    pub(super) fn answer(&mut self, cell: Cell, ready: Cycle) {
+        let state = &mut self.states[usize::from(cell.0)];
+        (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered - 1);
+        if state.unanswered == 0 && std::mem::take(&mut state.awaited) {
+            self.woken.push((usize::from(cell.0) & ((1 << self.warp_bits) - 1), state.ready));
+        }
+    }
+
+    /// When the last of `numbers` completes. If that is not known yet, the warp will appear in `woken`.
+    #[inline]
+    pub(super) fn ready(
+        &mut self,
+        warp: usize,
+        sequence: Sequence,
+        numbers: impl Iterator<Item = u32>,
+    ) -> Option<Cycle> {
+        let mut ready = 0;
+        for number in numbers {
+            let cell = self.cell(warp, sequence, number);
+            let state = &mut self.states[usize::from(cell.0)];
+            if state.unanswered != 0 {
+                state.awaited = true;
+                return None;
+            }
+            ready = state.ready.max(ready);
+        }
+        Some(ready)
+    }
+}

@@ -1,0 +1,57 @@
+//! Which of an SM's warps has the next thing to do.
+
+use crate::model::time::{Cycle, NEVER};
+
+const WARP_BITS: u32 = 8;
+
+/// A tournament of (time, warp) keys: each node holds the least key below it, and no update branches.
+pub(super) struct WakeQueue {
+    nodes: Vec<u64>,
+}
+
+impl WakeQueue {
+    pub(super) fn new(warps: usize) -> Self {
+        Self { nodes: vec![NEVER; 2 * warps.next_power_of_two()] }
+    }
+
+    /// Sets when `warp` next runs, which may be [`NEVER`].
+    #[inline]
+    pub(super) fn set(&mut self, warp: usize, time: Cycle) {
+        let mut key = if time == NEVER { NEVER } else { time << WARP_BITS | warp as u64 };
+        let mut node = self.nodes.len() / 2 + warp;
+        while node > 1 {
+            self.nodes[node] = key;
+            key = key.min(self.nodes[node ^ 1]);
+            node /= 2;
+        }
+        self.nodes[1] = key;
+    }
+
+    /// The earliest time, and the lowest warp that has it.
+    #[inline]
+    pub(super) fn first(&self) -> (Cycle, usize) {
+        let key = self.nodes[1];
+        (if key == NEVER { NEVER } else { key >> WARP_BITS }, key as u8 as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn the_first_is_the_least(warps in 1..=256usize, changes in prop::collection::vec((0..256usize, 0..50u64), 200)) {
+            let (mut queue, mut times) = (WakeQueue::new(warps), vec![NEVER; warps]);
+            for (warp, time) in changes {
+                times[warp % warps] = time;
+                queue.set(warp % warps, time);
+                prop_assert_eq!(Some(queue.first()), times.iter().copied().zip(0..).min());
+            }
+        }
+    }
+}

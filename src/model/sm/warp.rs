@@ -1,0 +1,81 @@
+//! A resident warp: where it is in its records, and what it has in flight.
+
+use super::{program::Program, scoreboard::Sequence};
+use crate::{
+    model::time::Cycle,
+    trace::{Damage, WarpReader},
+};
+
+#[derive(Default)]
+pub(super) struct Warp {
+    pub reader: WarpReader,
+    /// When it can issue again, as far as is known.
+    pub time: Cycle,
+    /// When the load/store unit is through with its latest access.
+    pub accesses_done: Cycle,
+    /// When its asynchronous multiplications end: all of them, and those before its last wait for them.
+    pub matrices_done: [Cycle; 2],
+    pub form: u32,
+    pub step: u32,
+    /// Instructions that it may still issue ahead of the other warps of its scheduler.
+    pub greedy_slots: u32,
+    /// How many it has started of each of the scoreboard's sequences.
+    pub started: [u32; 3],
+    pub copy_groups_awaited: u32,
+}
+
+impl Warp {
+    /// Keeps the reader, which the block has opened.
+    pub(super) fn restart(&mut self, time: Cycle) {
+        (self.time, self.accesses_done, self.matrices_done) = (time, 0, [0; 2]);
+        (self.greedy_slots, self.started, self.copy_groups_awaited) = (0, [0; 3], 0);
+    }
+
+    /// Returns the number of the sequence's next member.
+    #[inline]
+    pub(super) fn start(&mut self, sequence: Sequence) -> u32 {
+        let started = &mut self.started[sequence as usize];
+        std::mem::replace(started, started.wrapping_add(1))
+    }
+
+    /// Moves on to the next record, or to the end. Returns whether there was a record.
+    #[inline(always)]
+    pub(super) fn fetch(&mut self, program: &Program) -> Result<bool, Damage> {
+        let end = program.ops.len() - 1;
+        let form = match self.reader.next_form(program.file)? {
+            Some(form) if form < end => form,
+            Some(_) => return Err(Damage::Value),
+            None => end,
+        };
+        (self.form, self.step) = (form as u32, program.ops[form].steps.start);
+        Ok(form != end)
+    }
+}
+
+/// How far an SM has fetched the kernel's code. Code that it has run before costs nothing.
+#[derive(Default)]
+pub(super) struct CodeFrontier {
+    /// The stretch being fetched starts after one position and ends with another.
+    after: u64,
+    through: u64,
+    fetched: Cycle,
+}
+
+impl CodeFrontier {
+    /// When a warp that is ready at `time` has the code of its next record.
+    #[inline]
+    pub(super) fn reach(&mut self, program: &Program, form: u32, time: Cycle) -> Cycle {
+        let op = &program.ops[form as usize];
+        if op.code_position <= self.after {
+            return time;
+        }
+        if op.code_position > self.through {
+            *self = Self {
+                after: self.through,
+                through: op.code_position,
+                fetched: self.fetched.max(time) + op.cold_cycles,
+            };
+        }
+        time.max(self.fetched)
+    }
+}

@@ -1,0 +1,212 @@
+//! Everything that the model counts. Each counter is declared here once; sums and output follow from that.
+
+use std::ops::AddAssign;
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+macro_rules! counters {
+    ($($(#[$about:meta])* $group:ident { $($(#[$meaning:meta])* $name:ident: $type:ty,)* } $(+ $derived:ident)?)*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        #[non_exhaustive]
+        pub struct $group { $($(#[$meaning])* pub $name: $type,)* }
+
+        impl AddAssign<&Self> for $group {
+            #[inline]
+            fn add_assign(&mut self, other: &Self) {
+                $(self.$name += &other.$name;)*
+            }
+        }
+
+        impl Serialize for $group {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut map = serializer.serialize_map(None)?;
+                $(map.serialize_entry(stringify!($name), &self.$name)?;)*
+                $(map.serialize_entry(stringify!($derived), &self.$derived())?;)?
+                map.end()
+            }
+        }
+    )*};
+}
+
+counters! {
+    /// What happened at each level.
+    Counters {
+        /// Accesses to device memory.
+        global: GlobalCounters,
+        /// Accesses to threads' stacks.
+        local: LocalCounters,
+        /// Accesses to shared memory.
+        shared: SharedCounters,
+        /// Constant loads whose addresses the trace has.
+        constant: ConstantCounters,
+        /// All L1 caches.
+        l1: L1Counters,
+        /// All L2 slices.
+        l2: L2Counters,
+        /// All DRAM channels.
+        dram: DramCounters,
+    }
+
+    /// Accesses to device memory, as they leave the coalescer.
+    GlobalCounters {
+        /// Loads, with the reads of asynchronous copies.
+        load: Accesses,
+        /// Stores.
+        store: Accesses,
+        /// Atomics and reductions.
+        atomic: Accesses,
+        /// The part of `load` that is `cp.async`.
+        async_copy: Accesses,
+        /// Prefetches.
+        prefetch: Accesses,
+        /// Bulk (TMA) copies into shared memory.
+        bulk_load: Accesses,
+        /// Bulk copies out of shared memory.
+        bulk_store: Accesses,
+    }
+
+    /// Accesses to local memory. A wide one makes a request for each of its words.
+    LocalCounters {
+        /// Loads.
+        load: Accesses,
+        /// Stores.
+        store: Accesses,
+    }
+
+    /// One kind of access, before and after coalescing.
+    Accesses {
+        /// One for each active lane of each request.
+        lane_accesses: u64,
+        /// One for each warp instruction with an active lane.
+        requests: u64,
+        /// What the coalescer makes of them: sectors.
+        transactions: u64,
+        /// Each request's distinct bytes.
+        bytes_used: u64,
+        /// The transactions' bytes.
+        bytes_moved: u64,
+    } + efficiency
+
+    /// Accesses to shared memory.
+    SharedCounters {
+        /// Warp instructions.
+        requests: u64,
+        /// Passes over the banks.
+        wavefronts: u64,
+        /// The wavefronts above the ideal.
+        conflicts: u64,
+    }
+
+    /// Constant loads.
+    ConstantCounters {
+        /// Warp instructions.
+        requests: u64,
+        /// One for each distinct address of each.
+        passes: u64,
+    }
+
+    /// How sector lookups ended.
+    Lookups {
+        /// The data was there.
+        hit: u64,
+        /// It was on its way, and the lookup waited for that fetch.
+        merged: u64,
+        /// The lookup started a fetch.
+        miss: u64,
+    }
+
+    /// L1 and its queue to L2.
+    L1Counters {
+        /// Global loads. One that bypasses L1 is a miss.
+        load: Lookups,
+        /// Local loads.
+        local_load: Lookups,
+        /// Sectors asked of L2.
+        read_sectors: u64,
+        /// Sectors written to L2.
+        write_sectors: u64,
+        /// Stored sectors that became one with an earlier store before they left the SM.
+        merged_write_sectors: u64,
+        /// Sectors of atomics and reductions sent to L2.
+        atomic_sectors: u64,
+        /// Cycles for which L1 pipelines stood still, summed over SMs.
+        stall_cycles: Stalls,
+    }
+
+    /// Why an L1 pipeline stood still.
+    Stalls {
+        /// No MSHR entry was free.
+        mshr_entries: u64,
+        /// A pending fetch could take no more waiters.
+        mshr_waiters: u64,
+        /// Too many writes were unacknowledged.
+        write_credits: u64,
+        /// The queue to L2 was full.
+        send_queue: u64,
+    }
+
+    /// L2, and the request coalescer before it.
+    L2Counters {
+        /// Reads from SMs.
+        read: Lookups,
+        /// Reads by one partition from the other.
+        fabric_read: Lookups,
+        /// Atomics and reductions.
+        atomic: Lookups,
+        /// The requests that brought `read`.
+        read_requests: u64,
+        /// Sectors that shared another request's answer, and so never reached a slice.
+        coalesced_sectors: u64,
+        /// The requests that brought `write_sectors`.
+        write_requests: u64,
+        /// Sectors written by SMs.
+        write_sectors: u64,
+        /// Those of them that went on to the other partition.
+        fabric_write_sectors: u64,
+        /// Cycles for which fetches waited for an MSHR entry, summed.
+        mshr_wait_cycles: u64,
+    }
+
+    /// DRAM. Data that is still dirty in L2 when a kernel ends has not been written.
+    DramCounters {
+        /// Sectors read.
+        read_sectors: u64,
+        /// Their bytes.
+        read_bytes: u64,
+        /// Sectors written.
+        write_sectors: u64,
+        /// Their bytes.
+        write_bytes: u64,
+        /// The part of `read_sectors` that only completed a partly written sector.
+        partial_write_read_sectors: u64,
+        /// Transfers that found their row open.
+        row_hits: u64,
+        /// Transfers that had to open it.
+        row_misses: u64,
+    }
+}
+
+/// Zero out of zero is zero.
+pub(super) fn ratio(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+impl Accesses {
+    /// Bytes used over bytes moved, or zero without any.
+    pub fn efficiency(&self) -> f64 {
+        ratio(self.bytes_used, self.bytes_moved)
+    }
+}
+
+impl Lookups {
+    #[inline]
+    pub(crate) fn of(hit: u32, merged: u32, miss: u32) -> Self {
+        Self { hit: hit.into(), merged: merged.into(), miss: miss.into() }
+    }
+
+    /// All lookups.
+    pub fn total(&self) -> u64 {
+        self.hit + self.merged + self.miss
+    }
+}

@@ -1,0 +1,158 @@
+//! The result of a simulation, and its renderings. `docs/output.md` describes the JSON and CSV fields.
+
+mod counters;
+pub(crate) mod nsight;
+mod spreadsheet;
+mod summary;
+
+use std::collections::BTreeMap;
+
+pub use counters::*;
+use serde::Serialize;
+pub(crate) use spreadsheet::to_csv;
+
+use crate::trace::Kernel;
+
+/// Later versions add fields under the same number. It would change if one changed its meaning.
+const SCHEMA: u32 = 1;
+
+/// What a trace did on a GPU. It displays as the text report.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    schema: u32,
+    /// The config's name.
+    pub gpu: String,
+    /// The launches that were simulated, in order.
+    pub kernels: Vec<KernelReport>,
+    /// Their sum.
+    pub total: Total,
+}
+
+/// What one launch did.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct KernelReport {
+    /// Its position among the trace's launches.
+    pub index: usize,
+    /// Its name as the programmer wrote it, without parameters.
+    pub name: String,
+    /// Blocks in x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a block in x, y and z.
+    pub block: [u32; 3],
+    /// Blocks that ran, which are fewer than the grid's if the trace lacks some.
+    pub blocks: u64,
+    /// Instructions of all warps.
+    pub warp_instructions: u64,
+    /// SM cycles from the first block's start to the last one's end.
+    pub cycles: u64,
+    /// The most cycles for which any SM had a block.
+    pub busiest_sm_cycles: u64,
+    /// `cycles` at the config's clock.
+    pub microseconds: f64,
+    /// How many blocks fit an SM.
+    pub occupancy: Occupancy,
+    /// What happened at each level.
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// The values that Nsight Compute would show, by metric name.
+    pub nsight: BTreeMap<&'static str, f64>,
+    /// What the trace lacks or the model leaves out, as far as it touches this launch.
+    pub notes: Vec<String>,
+}
+
+/// The sum over launches.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Total {
+    /// Instructions of all warps.
+    pub warp_instructions: u64,
+    /// SM cycles, without the gaps between launches.
+    pub cycles: u64,
+    /// `cycles` at the config's clock.
+    pub microseconds: f64,
+    /// What happened at each level.
+    #[serde(flatten)]
+    pub counters: Counters,
+}
+
+/// How many blocks fit an SM, whether or not the grid has that many.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// Blocks on one SM at a time.
+    pub blocks_per_sm: u64,
+    /// Their warps, over the most that an SM can hold.
+    pub ratio: f64,
+    /// What keeps out one more.
+    pub limited_by: Limit,
+    /// The part of L1's pool that is set aside as shared memory.
+    pub shared_carveout_bytes: u64,
+    /// What is left for cached lines.
+    pub l1_bytes: u64,
+}
+
+/// A resource of an SM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// Places for warps.
+    Warps,
+    /// Places for blocks.
+    Blocks,
+    /// The register file.
+    Registers,
+    /// Shared memory.
+    SharedMemory,
+}
+
+impl KernelReport {
+    pub(crate) fn new(kernel: &Kernel, occupancy: Occupancy) -> Self {
+        let launch = kernel.launch();
+        Self {
+            index: kernel.index,
+            name: launch.plain_name(),
+            grid: launch.grid,
+            block: launch.block,
+            blocks: kernel.stored_blocks(),
+            warp_instructions: kernel.warp_instructions(),
+            cycles: 0,
+            busiest_sm_cycles: 0,
+            microseconds: 0.0,
+            occupancy,
+            counters: Counters::default(),
+            nsight: BTreeMap::new(),
+            notes: launch.notes.clone(),
+        }
+    }
+}
+
+impl Report {
+    pub(crate) fn new(gpu: &str, mut kernels: Vec<KernelReport>) -> Self {
+        let mut total = Total::default();
+        for kernel in &mut kernels {
+            kernel.nsight = nsight::METRICS.iter().map(|metric| (metric.name, (metric.value)(kernel))).collect();
+            total.warp_instructions = total.warp_instructions.saturating_add(kernel.warp_instructions);
+            total.cycles += kernel.cycles;
+            total.microseconds += kernel.microseconds;
+            total.counters += &kernel.counters;
+        }
+        Self { schema: SCHEMA, gpu: gpu.to_owned(), kernels, total }
+    }
+
+    /// Everything, as one JSON object.
+    pub fn to_json(&self) -> String {
+        to_json(self)
+    }
+
+    /// One row for each launch. Columns are the JSON fields, joined by dots.
+    pub fn to_csv(&self) -> String {
+        to_csv(&self.gpu, &self.kernels)
+    }
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("results are plain data") + "\n"
+}

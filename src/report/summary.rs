@@ -1,0 +1,141 @@
+//! Results as text: one screen for each launch.
+
+use std::fmt::{self, Formatter};
+
+use super::{Accesses, Counters, KernelReport, Limit, Lookups, Report, counters::ratio};
+use crate::text::{bytes, count, counted, excerpt, printable, table};
+
+const NAME_CHARACTERS: usize = 90;
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (gpu, several) = (printable(&self.gpu), self.kernels.len() > 1);
+        for kernel in &self.kernels {
+            let number = if several { format!("Kernel {}: ", kernel.index) } else { String::new() };
+            writeln!(f, "{number}{} on {gpu}", excerpt(&kernel.name, NAME_CHARACTERS))?;
+            launch(f, kernel)?;
+            levels(f, &kernel.counters, kernel.cycles, kernel.microseconds)?;
+            kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
+            if several {
+                writeln!(f, "\n")?;
+            }
+        }
+        if self.kernels.len() != 1 {
+            writeln!(f, "All {} on {gpu}", counted(self.kernels.len() as u64, "kernel"))?;
+            levels(f, &self.total.counters, self.total.cycles, self.total.microseconds)?;
+        }
+        Ok(())
+    }
+}
+
+fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {
+    let (occupancy, threads) = (&kernel.occupancy, kernel.block.iter().map(|&n| u64::from(n)).product());
+    let instructions = counted(kernel.warp_instructions, "warp instruction");
+    writeln!(f, "{} of {}, {instructions}", counted(kernel.blocks, "block"), counted(threads, "thread"))?;
+    let limit = match occupancy.limited_by {
+        Limit::Warps => "warp slots",
+        Limit::Blocks => "block slots",
+        Limit::Registers => "registers",
+        Limit::SharedMemory => "shared memory",
+    };
+    let (percent, blocks) = (100.0 * occupancy.ratio, counted(occupancy.blocks_per_sm, "block"));
+    writeln!(f, "Occupancy {percent:.0}%: {blocks} per SM, limited by {limit}. L1 holds {}.", bytes(occupancy.l1_bytes))
+}
+
+fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+    cells.map(str::to_owned).to_vec()
+}
+
+/// A table under its heading, unless it has no rows.
+fn section(f: &mut Formatter, heading: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> fmt::Result {
+    let rows: Vec<_> = std::iter::once(heading).chain(rows).collect();
+    if rows.len() > 1 { write!(f, "\n{}", table(&rows, 1)) } else { Ok(()) }
+}
+
+fn coalescing(f: &mut Formatter, Counters { global, local, .. }: &Counters) -> fmt::Result {
+    let kinds = [
+        ("  global loads", &global.load),
+        ("    of them cp.async", &global.async_copy),
+        ("  global stores", &global.store),
+        ("  atomics", &global.atomic),
+        ("  prefetches", &global.prefetch),
+        ("  bulk loads", &global.bulk_load),
+        ("  bulk stores", &global.bulk_store),
+        ("  local loads", &local.load),
+        ("  local stores", &local.store),
+    ];
+    let line = |(name, kind): (&str, &Accesses)| {
+        let (each, efficiency) =
+            (format!("{:.1}", ratio(kind.transactions, kind.requests)), format!("{:.2}%", 100.0 * kind.efficiency()));
+        row([name, &count(kind.lane_accesses), &count(kind.requests), &count(kind.transactions), &each, &efficiency])
+    };
+    let heading = row(["Coalescing", "lane accesses", "requests", "sectors", "per request", "efficiency"]);
+    section(f, heading, kinds.into_iter().filter(|(_, kind)| kind.requests > 0).map(line))
+}
+
+fn lookups(f: &mut Formatter, Counters { l1, l2, .. }: &Counters) -> fmt::Result {
+    let levels = [
+        ("  L1 global loads", &l1.load),
+        ("  L1 local loads", &l1.local_load),
+        ("  L2 reads", &l2.read),
+        ("  L2 atomics", &l2.atomic),
+    ];
+    let line = |(name, level): (&str, &Lookups)| {
+        let share =
+            |part: u64| format!("{} {:>8}", count(part), format!("({:.1}%)", 100.0 * ratio(part, level.total())));
+        row([name, &count(level.total()), &share(level.hit), &share(level.merged), &share(level.miss)])
+    };
+    let heading = row(["Sector lookups", "total", "hit", "merged", "miss"]);
+    section(f, heading, levels.into_iter().filter(|(_, level)| level.total() > 0).map(line))?;
+    if levels.iter().any(|(_, level)| level.merged > 0) {
+        writeln!(f, "  Merged lookups waited for a pending miss. Nsight Compute counts them as hits.")?;
+    }
+    Ok(())
+}
+
+fn traffic(f: &mut Formatter, Counters { l1, l2, dram, .. }: &Counters) -> fmt::Result {
+    let sectors = |sectors: u64| counted(sectors, "sector");
+    let remark =
+        |sectors: u64, what: &str| if sectors == 0 { String::new() } else { format!(" ({} {what})", count(sectors)) };
+    let shared_answers = remark(l2.coalesced_sectors, "of them merged on the way");
+    writeln!(f, "\nL2        SMs read {}{shared_answers}", sectors(l1.read_sectors))?;
+    writeln!(
+        f,
+        "          SMs wrote {}{}",
+        sectors(l1.write_sectors),
+        remark(l1.merged_write_sectors, "more merged before leaving")
+    )?;
+    let completing = remark(dram.partial_write_read_sectors, "sectors to complete partial writes");
+    writeln!(f, "DRAM      {} read{completing}, {} written", bytes(dram.read_bytes), bytes(dram.write_bytes))
+}
+
+fn levels(f: &mut Formatter, counters: &Counters, cycles: u64, microseconds: f64) -> fmt::Result {
+    coalescing(f, counters)?;
+    lookups(f, counters)?;
+    traffic(f, counters)?;
+    let Counters { shared, constant, l1, .. } = counters;
+    if shared.requests > 0 {
+        let (requests, wavefronts) = (counted(shared.requests, "request"), counted(shared.wavefronts, "wavefront"));
+        writeln!(f, "Shared    {requests} in {wavefronts}, {} of them from bank conflicts", count(shared.conflicts))?;
+    }
+    if constant.requests > 0 {
+        writeln!(
+            f,
+            "Constant  {} with {} distinct addresses",
+            counted(constant.requests, "request"),
+            count(constant.passes)
+        )?;
+    }
+    let stalls = &l1.stall_cycles;
+    let causes = [
+        (stalls.mshr_entries, "a free MSHR entry"),
+        (stalls.mshr_waiters, "room in an MSHR entry"),
+        (stalls.write_credits, "writes to be acknowledged"),
+        (stalls.send_queue, "room in the queue to L2"),
+    ];
+    for (position, (cycles, cause)) in causes.into_iter().filter(|(cycles, _)| *cycles > 0).enumerate() {
+        let title = if position == 0 { "L1 stalls" } else { "" };
+        writeln!(f, "{title:9} {} over all SMs, waiting for {cause}", counted(cycles, "cycle"))?;
+    }
+    writeln!(f, "Time      {} ({microseconds:.2} µs)", counted(cycles, "cycle"))
+}

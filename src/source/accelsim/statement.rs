@@ -1,0 +1,172 @@
+//! The part of an instruction line that every execution repeats, parsed once.
+//!
+//! A line is `[ids] [source line] PC MASK NDST dst.. OPCODE NSRC src.. WIDTH [addresses] [immediates]`.
+
+use hashbrown::HashMap;
+
+use super::tokens::Tokens;
+use crate::{
+    Result,
+    source::sass::{Meaning, Opcode},
+    trace::InstructionId,
+};
+
+pub(super) struct Statement {
+    /// The text through the width, as last seen. Only the mask may differ in another execution.
+    text: Vec<u8>,
+    mask_range: std::ops::Range<usize>,
+    pub mask: u32,
+    /// The statement that followed last time, and so most likely follows again.
+    successor: usize,
+    pub meaning: Meaning,
+    pub opcode: String,
+    pub reads: Vec<u8>,
+    pub writes: Vec<u8>,
+    pub has_addresses: bool,
+    /// The lanes whose addresses count: `ldmatrix` uses eight for each matrix.
+    pub addressing_lanes: u32,
+    /// Its entry in the kernel's table for each space it has reached.
+    pub ids: [Option<InstructionId>; 4],
+}
+
+fn take_mask(tokens: &mut Tokens) -> Result<u32> {
+    const MASK: &str = "a mask of 8 hexadecimal digits";
+    let before = *tokens;
+    tokens.hex(MASK)?.try_into().map_err(|_| before.expected(MASK))
+}
+
+/// A counted list of registers. Only the general ones can carry a load's result.
+fn take_registers(tokens: &mut Tokens) -> Result<Vec<u8>> {
+    let mut registers = Vec::new();
+    for _ in 0..tokens.decimal("a register count")? {
+        let before = *tokens;
+        match tokens.next().map(<[u8]>::to_ascii_uppercase).as_deref() {
+            Some([b'R', b'Z'] | [b'U', b'R' | b'P', ..] | [b'P', ..]) => {}
+            Some([b'R', number @ ..]) if let Ok(number) = String::from_utf8_lossy(number).parse() => {
+                registers.push(number)
+            }
+            _ => return Err(before.expected("a register from R0 to R255")),
+        }
+    }
+    Ok(registers)
+}
+
+impl Statement {
+    fn parse(line: &[u8], has_line_number: bool) -> Result<Self> {
+        let mut tokens = Tokens(line);
+        let offset = |tokens: Tokens| line.len() - tokens.0.len();
+        let source_line = has_line_number.then(|| tokens.decimal("a source line")).transpose()?;
+        let pc = tokens.hex("a hexadecimal program counter")?;
+        let mask_start = offset(tokens);
+        let mask = take_mask(&mut tokens)?;
+        let mask_range = mask_start..offset(tokens);
+        let destinations = take_registers(&mut tokens)?;
+        let before = tokens;
+        let name =
+            tokens.next().filter(|name| name[0].is_ascii_alphabetic()).ok_or_else(|| before.expected("an opcode"))?;
+        let name = String::from_utf8_lossy(name).to_uppercase();
+        let sources = take_registers(&mut tokens)?;
+        // What follows a GMMA's registers is a flag, not a width.
+        let has_addresses = tokens.decimal("a width")? != 0 && !name.contains("GMMA");
+        let text = line[..offset(tokens)].to_vec();
+        let immediates: Vec<i64> = std::iter::from_fn(|| tokens.decimal("").ok()).take(2).collect();
+
+        let opcode = Opcode::new(&name);
+        let (reads, writes) = opcode.registers(&sources, &destinations);
+        let addressing_lanes = opcode.matrices().map_or(u32::MAX, |matrices| u32::MAX >> (32 - 8 * matrices));
+        let mut meaning = opcode.meaning(&immediates);
+        if let Meaning::Access { instruction, .. } | Meaning::Control(instruction) = &mut meaning {
+            instruction.line = source_line.and_then(|line| line.try_into().ok()).filter(|&line| line > 0);
+            (instruction.pc, instruction.opcode) = (Some(pc), Some(name.clone()));
+        }
+        let (successor, ids) = (0, [None; 4]);
+        Ok(Self {
+            text,
+            mask_range,
+            mask,
+            successor,
+            meaning,
+            opcode: name,
+            reads,
+            writes,
+            has_addresses,
+            addressing_lanes,
+            ids,
+        })
+    }
+
+    /// If `line` executes this statement, takes its mask.
+    #[inline]
+    fn adopt(&mut self, line: &[u8]) -> bool {
+        let Some((head, [] | [b' ' | b'\t', ..])) = line.split_at_checked(self.text.len()) else { return false };
+        if head == self.text {
+            return true;
+        }
+        let std::ops::Range { start, end } = self.mask_range;
+        if head[..start] != self.text[..start] || head[end..] != self.text[end..] {
+            return false;
+        }
+        let mut field = Tokens(&head[start..end]);
+        let Some(mask) = take_mask(&mut field).ok().filter(|_| field.0.is_empty()) else { return false };
+        self.mask = mask;
+        self.text.copy_from_slice(head);
+        true
+    }
+
+    /// What follows the width in a line of this statement.
+    pub(super) fn tail<'a>(&self, line: &'a [u8]) -> Tokens<'a> {
+        Tokens(&line[self.text.len()..])
+    }
+}
+
+/// A kernel's statements so far.
+pub(super) struct Statements {
+    all: Vec<Statement>,
+    by_pc: HashMap<u64, usize>,
+    latest: usize,
+    has_line_numbers: bool,
+    /// Columns of block, warp and SM numbers, which some tracers put first without saying so.
+    id_columns: Option<usize>,
+}
+
+impl Statements {
+    pub(super) fn new(has_line_numbers: bool) -> Self {
+        Self { all: Vec::new(), by_pc: HashMap::new(), latest: 0, has_line_numbers, id_columns: None }
+    }
+
+    /// The statement that `line` executes. Leaves `line` without its id columns.
+    #[inline]
+    pub(super) fn find(&mut self, line: &mut &[u8]) -> Result<&mut Statement> {
+        let id_columns = *self.id_columns.get_or_insert_with(|| {
+            let is_word = |token: &[u8]| token[0].is_ascii_alphabetic() && !token.iter().all(u8::is_ascii_hexdigit);
+            let is_opcode = |token: &[u8]| token[0].is_ascii_uppercase() && token.len() < 8 || is_word(token);
+            Tokens(line).position(is_opcode).unwrap_or(0).saturating_sub(3 + usize::from(self.has_line_numbers))
+        });
+        if id_columns > 0 {
+            let mut tokens = Tokens(line);
+            tokens.nth(id_columns - 1);
+            *line = tokens.0;
+        }
+        let guess = self.all.get(self.latest).map(|latest| latest.successor);
+        self.latest = match guess {
+            Some(guess) if self.all[guess].adopt(line) => guess,
+            _ => self.look_up(line)?,
+        };
+        Ok(&mut self.all[self.latest])
+    }
+
+    fn look_up(&mut self, line: &[u8]) -> Result<usize> {
+        let mut tokens = Tokens(line);
+        if self.has_line_numbers {
+            tokens.next();
+        }
+        let index = *self.by_pc.entry(tokens.hex("a hexadecimal program counter")?).or_insert(self.all.len());
+        if index == self.all.len() {
+            self.all.push(Statement::parse(line, self.has_line_numbers)?);
+        } else if !self.all[index].adopt(line) {
+            self.all[index] = Statement::parse(line, self.has_line_numbers)?;
+        }
+        self.all[self.latest].successor = index;
+        Ok(index)
+    }
+}

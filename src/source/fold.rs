@@ -1,0 +1,185 @@
+//! Folds a warp's arithmetic into [`Step`]s by following its registers.
+
+use crate::trace::{Class, Step};
+
+/// Keeps a step's counts far from overflow, and a record's list of steps short.
+const MAX_INSTRUCTIONS: u32 = 1 << 16;
+/// No load returns sooner, so a wait for one hides this much of other latencies.
+const LOAD_SLOTS: u64 = 24;
+
+/// Issue slots before a result can be used, on a typical GPU. These only decide what share of a
+/// latency independent instructions cover; the config gives the cycles.
+const fn latency_slots(class: Class) -> u32 {
+    match class {
+        Class::Double => 8,
+        Class::Special => 16,
+        Class::Tensor | Class::Constant | Class::Shuffle | Class::System => 32,
+        _ => 4,
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Producer {
+    Arithmetic(Class),
+    /// The `number`th load of a row: 0 for memory, 1 for shared memory.
+    Load {
+        row: u8,
+        number: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+struct Register {
+    ready: u64,
+    producer: Producer,
+}
+
+const SETTLED: Register = Register { ready: 0, producer: Producer::Arithmetic(Class::Idle) };
+
+pub(super) struct Folder {
+    registers: [Register; 256],
+    /// Issue slots so far, on the typical GPU.
+    slot: u64,
+    loads: [u32; 2],
+    /// Bit `n` is set while nothing has waited for a row's `n`th latest load.
+    unawaited: [u64; 2],
+    steps: Vec<Step>,
+    open: Step,
+    open_instructions: u32,
+    record_instructions: u32,
+}
+
+impl Folder {
+    pub(super) fn new() -> Self {
+        Self {
+            registers: [SETTLED; 256],
+            slot: 0,
+            loads: [0; 2],
+            unawaited: [0; 2],
+            steps: Vec::new(),
+            open: Step::default(),
+            open_instructions: 0,
+            record_instructions: 0,
+        }
+    }
+
+    /// Lets everything that the last warp left in the registers count as long done.
+    pub(super) fn begin_warp(&mut self) {
+        self.slot += 64;
+        self.unawaited = [0; 2];
+        self.loads = self.loads.map(|loads| loads.wrapping_add(64));
+    }
+
+    /// The next instruction needs these registers' values.
+    #[inline]
+    pub(super) fn read(&mut self, registers: &[u8]) {
+        for &register in registers {
+            let Register { ready, producer } = self.registers[usize::from(register)];
+            match producer {
+                Producer::Arithmetic(class) if ready > self.slot => {
+                    self.open.add(class, 0, (ready - self.slot) as u32 * Step::LINK / latency_slots(class));
+                }
+                Producer::Arithmetic(_) => {}
+                Producer::Load { row, number } => self.await_load(row.into(), number),
+            }
+            self.slot = self.slot.max(ready);
+        }
+    }
+
+    fn await_load(&mut self, row: usize, number: u32) {
+        let bit = 1u64.checked_shl(self.loads[row].wrapping_sub(number)).unwrap_or(0) & self.unawaited[row];
+        if bit != 0 {
+            self.unawaited[row] ^= bit;
+            if self.open_instructions > 0 {
+                self.close_step();
+            }
+            *[&mut self.open.awaits_memory, &mut self.open.awaits_shared][row] |= bit;
+        }
+    }
+
+    #[inline]
+    pub(super) fn arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[u8]) {
+        let result =
+            Register { ready: self.slot + u64::from(latency_slots(class)), producer: Producer::Arithmetic(class) };
+        self.write(writes, result);
+        // The instruction after a branch cannot issue until the branch is resolved.
+        self.open.add(class, 1, if class == Class::Control { Step::LINK } else { 0 });
+        self.open.tensor_work += tensor_work;
+        self.slot += 1;
+        self.open_instructions += 1;
+        self.record_instructions += 1;
+    }
+
+    /// The record just made was a load into `writes`.
+    pub(super) fn loaded(&mut self, from_shared: bool, writes: &[u8]) {
+        let row = usize::from(from_shared);
+        self.loads[row] = self.loads[row].wrapping_add(1);
+        self.unawaited[row] = self.unawaited[row] << 1 | 1;
+        let producer = Producer::Load { row: row as u8, number: self.loads[row] };
+        self.write(writes, Register { ready: self.slot + LOAD_SLOTS, producer });
+    }
+
+    #[inline]
+    fn write(&mut self, registers: &[u8], value: Register) {
+        for &register in registers {
+            self.registers[usize::from(register)] = value;
+        }
+    }
+
+    fn close_step(&mut self) {
+        self.steps.push(std::mem::take(&mut self.open));
+        self.open_instructions = 0;
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.record_instructions == 0
+    }
+
+    /// Whether the steps need a record to carry them now.
+    pub(super) fn is_full(&self) -> bool {
+        self.record_instructions >= MAX_INSTRUCTIONS
+    }
+
+    /// Hands over the steps that lead to a record, and starts on the next record's.
+    pub(super) fn take<T>(&mut self, store: impl FnOnce(&[Step]) -> T) -> T {
+        if self.open != Step::default() {
+            self.close_step();
+        }
+        let stored = store(&self.steps);
+        self.steps.clear();
+        (self.slot, self.record_instructions) = (self.slot + 1, 0);
+        stored
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_use_awaits_its_load_once() {
+        let mut folder = Folder::new();
+        folder.loaded(false, &[4, 5]);
+        folder.loaded(false, &[6]);
+        for register in [5, 4, 6] {
+            folder.read(&[register]);
+            folder.arithmetic(Class::Float, 0, &[9]);
+        }
+        let steps = folder.take(<[Step]>::to_vec);
+        let summary: Vec<_> = steps.iter().map(|step| (step.awaits_memory, step.instructions())).collect();
+        assert_eq!(summary, [(0b10, 2), (0b01, 1)]);
+    }
+
+    #[test]
+    fn independent_instructions_shorten_the_chain() {
+        let depth = |chains: u8| {
+            let mut folder = Folder::new();
+            for register in (0..chains).cycle().take(9) {
+                folder.read(&[register]);
+                folder.arithmetic(Class::Float, 0, &[register]);
+            }
+            folder.take(|steps| steps[0].depth(Class::Float))
+        };
+        assert_eq!([depth(1), depth(2), depth(4)], [8 * 12, 4 * 8, 0]);
+    }
+}

@@ -1,0 +1,219 @@
+//! What a SASS opcode means to the memory system, and which registers it really uses.
+
+use crate::trace::{Caching, Class, Hints, Instruction, Operation, Space};
+
+const ZERO_REGISTER: u8 = 255;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Meaning {
+    Arithmetic {
+        class: Class,
+        tensor_work: u32,
+    },
+    /// A generic access has its space decided by each execution's addresses.
+    Access {
+        instruction: Instruction,
+        generic: bool,
+    },
+    Control(Instruction),
+    /// Moves data in a way that text traces give no lane addresses for.
+    Unmodelled,
+    /// A tracer's marker, which the GPU never executed.
+    Marker,
+}
+
+/// An opcode in upper case, split at its dots.
+pub(super) struct Opcode<'a> {
+    mnemonic: &'a str,
+    modifiers: Vec<&'a str>,
+}
+
+impl<'a> Opcode<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        let mut parts = text.split('.');
+        Self { mnemonic: parts.next().unwrap_or_default(), modifiers: parts.collect() }
+    }
+
+    fn has(&self, modifier: &str) -> bool {
+        self.modifiers.contains(&modifier)
+    }
+
+    pub(super) fn meaning(&self, immediates: &[i64]) -> Meaning {
+        let access = |operation, space: Option<Space>| {
+            let mut instruction = Instruction::access(operation, space.unwrap_or(Space::Global), self.width());
+            instruction.hints = self.hints();
+            Meaning::Access { instruction, generic: space.is_none() }
+        };
+        let control = |operation| Meaning::Control(Instruction::control(operation));
+        let last_immediate = immediates.iter().rev().find(|&&n| n != 0).map_or(0, |&n| n as u32);
+        match self.mnemonic {
+            "LDG" => access(Operation::Load, Some(Space::Global)),
+            "LDS" => access(Operation::Load, Some(Space::Shared)),
+            "LDL" => access(Operation::Load, Some(Space::Local)),
+            "LD" => access(Operation::Load, None),
+            "STG" => access(Operation::Store, Some(Space::Global)),
+            "STS" => access(Operation::Store, Some(Space::Shared)),
+            "STL" => access(Operation::Store, Some(Space::Local)),
+            "ST" => access(Operation::Store, None),
+            "ATOMG" => access(Operation::Atomic, Some(Space::Global)),
+            "ATOMS" => access(Operation::Atomic, Some(Space::Shared)),
+            "ATOM" => access(Operation::Atomic, None),
+            "REDG" => access(Operation::Reduction, Some(Space::Global)),
+            "RED" => access(Operation::Reduction, None),
+            "LDGSTS" => access(Operation::AsyncCopy, Some(Space::Global)),
+            "LDSM" => access(Operation::MatrixLoad, Some(Space::Shared)),
+            "STSM" => access(Operation::MatrixStore, Some(Space::Shared)),
+            "CCTL" if self.has("PF1") || self.has("PF2") => access(Operation::Prefetch, None),
+            "LDGDEPBAR" => control(Operation::AsyncCommit),
+            "DEPBAR" => control(Operation::AsyncWait { pending: last_immediate }),
+            "WARPGROUP" if self.has("DEPBAR") => {
+                control(Operation::MatrixWait { pending: Some(last_immediate).filter(|&n| n > 0) })
+            }
+            "BAR" => control(self.barrier(immediates)),
+            "MEMBAR" if !self.has("CTA") => control(Operation::Fence),
+            "EXIT" => control(Operation::Exit),
+            "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TXD" | "SULD" | "SUST" | "SUATOM" | "SURED"
+            | "UTMALDG" | "UTMASTG" | "UTMAPF" | "UTMAREDG" | "UBLKCP" | "UBLKPF" | "UBLKRED" => Meaning::Unmodelled,
+            "REPLAY_START" | "REPLAY_END" => Meaning::Marker,
+            _ => Meaning::Arithmetic { class: self.class(), tensor_work: self.tensor_work() },
+        }
+    }
+
+    /// Tracers keep one or two of the operands `id, threads`. A thread count is never below 32.
+    fn barrier(&self, immediates: &[i64]) -> Operation {
+        let id = immediates.first().filter(|id| (0..16).contains(*id)).map(|&id| id as u8);
+        let threads = immediates.iter().find(|&&n| (32..=2048).contains(&n) && n % 32 == 0).map(|&n| n as u32);
+        Operation::Barrier { id, threads, waits: !self.has("ARV") }
+    }
+
+    fn class(&self) -> Class {
+        match self.mnemonic {
+            "FADD" | "FADD32I" | "FMUL" | "FMUL32I" | "FFMA" | "FFMA32I" | "HADD2" | "HMUL2" | "HFMA2" => Class::Float,
+            "IMAD" | "IMAD32I" | "IMUL" | "IMUL32I" | "XMAD" | "IDP" | "IDP4A" | "VIADD" => Class::Multiply,
+            "DADD" | "DMUL" | "DFMA" | "DSETP" | "DMNMX" => Class::Double,
+            "MUFU" | "F2F" | "F2I" | "I2F" | "I2I" | "FRND" | "POPC" | "FLO" | "BREV" => Class::Special,
+            "HMMA" | "IMMA" | "DMMA" | "BMMA" | "QMMA" => Class::Tensor,
+            "HGMMA" | "IGMMA" | "QGMMA" | "BGMMA" => Class::AsyncTensor,
+            "LDC" => Class::Constant,
+            "SHFL" | "MATCH" | "MOVM" => Class::Shuffle,
+            "S2R" => Class::System,
+            "BRA" | "BRX" | "JMP" | "JMX" | "CALL" | "RET" | "BSYNC" | "SYNC" | "BRK" => Class::Control,
+            "NOP" | "BSSY" | "SSY" | "WARPSYNC" | "WARPGROUP" | "YIELD" => Class::Idle,
+            "S2UR" | "R2UR" | "VOTEU" | "REDUX" => Class::Uniform,
+            other if other.starts_with('U') => Class::Uniform,
+            _ => Class::Integer,
+        }
+    }
+
+    /// One warp's share of a matrix instruction: `16816` is 16 x 8 x 16, and four warps share a `64x128x16`.
+    fn tensor_work(&self) -> u32 {
+        let shape = self.modifiers.iter().find(|m| m.starts_with(|c: char| c.is_ascii_digit())).copied().unwrap_or("");
+        let side = |text: &str| text.parse::<u32>().unwrap_or(1).min(256);
+        let multiply_adds = match (self.class(), shape.strip_prefix("168"), shape.strip_prefix("88")) {
+            (Class::AsyncTensor, ..) => shape.splitn(3, 'X').map(side).product::<u32>() / 4,
+            (Class::Tensor, Some(k), _) => 16 * 8 * side(k),
+            (Class::Tensor, _, Some(k)) => 8 * 8 * side(k),
+            (Class::Tensor, ..) => 16 * 8 * 8,
+            _ => return 0,
+        };
+        let half_precision_equivalent = match self.mnemonic.chars().next() {
+            Some('D') => multiply_adds * 16,
+            Some('I' | 'Q') => multiply_adds / 2,
+            Some('B') => multiply_adds / 16,
+            _ if self.has("TF32") => multiply_adds * 2,
+            _ => multiply_adds,
+        };
+        half_precision_equivalent.div_ceil(256)
+    }
+
+    /// How many 8 x 8 matrices `LDSM` or `STSM` moves.
+    pub(super) fn matrices(&self) -> Option<u8> {
+        let count = if self.has("4") { 4 } else { 1 + u8::from(self.has("2")) };
+        matches!(self.mnemonic, "LDSM" | "STSM").then_some(count)
+    }
+
+    /// Bytes per lane. Traces have a column for this, but it is wrong for signed and float types.
+    fn width(&self) -> u8 {
+        let bytes = |modifier: &&str| match modifier.strip_prefix(['U', 'S', 'F']).unwrap_or(modifier) {
+            bits @ ("8" | "16" | "32" | "64" | "128" | "256") => bits.parse::<u16>().ok().map(|bits| (bits / 8) as u8),
+            "32X2" | "16X4" => Some(8),
+            "32X4" | "16X8" => Some(16),
+            _ => None,
+        };
+        if self.matrices().is_some() { 16 } else { self.modifiers.iter().find_map(bytes).unwrap_or(4) }
+    }
+
+    fn hints(&self) -> Hints {
+        let mut hints = Hints::default();
+        for &modifier in &self.modifiers {
+            match modifier {
+                "GPU" | "SYS" if self.has("STRONG") => hints.caching = Caching::L2Only,
+                "CG" | "CV" | "MMIO" | "BYPASS" | "PF2" => hints.caching = Caching::L2Only,
+                "SM" | "CTA" | "CA" if hints.caching == Caching::Default => hints.caching = Caching::AllLevels,
+                "EF" | "CS" => hints.caching = Caching::EvictFirst,
+                "EL" => hints.caching = Caching::EvictLast,
+                "LU" => hints.caching = Caching::LastUse,
+                "NA" => hints.caching = Caching::NoAllocate,
+                "CONSTANT" | "CI" => hints.read_only = true,
+                "LTC64B" => hints.l2_prefetch_bytes = 64,
+                "LTC128B" => hints.l2_prefetch_bytes = 128,
+                "LTC256B" => hints.l2_prefetch_bytes = 256,
+                _ => {}
+            }
+        }
+        hints
+    }
+
+    /// The registers read and written. A trace names only the first of a wide operand's.
+    pub(super) fn registers(&self, sources: &[u8], destinations: &[u8]) -> (Vec<u8>, Vec<u8>) {
+        let data = self.matrices().unwrap_or(self.width().div_ceil(4));
+        let (is_access, class) = (matches!(self.meaning(&[]), Meaning::Access { .. }), self.class());
+        let source_span = |position: usize| match class {
+            _ if is_access && position == 0 => 1 + u8::from(self.has("E")),
+            _ if is_access && self.mnemonic == "LDGSTS" => 2,
+            _ if is_access => data,
+            Class::Double => 2,
+            Class::Tensor if self.tensor_work() >= 8 && position == 0 => 4,
+            Class::Tensor => 2,
+            _ => 1,
+        };
+        let destination_span = match class {
+            _ if is_access || class == Class::Constant => data,
+            Class::Double | Class::Tensor => 2,
+            _ => 1 + u8::from(self.has("WIDE")),
+        };
+        let span = |first: u8, count: u8| first..first.saturating_add(count).min(ZERO_REGISTER);
+        let reads = sources.iter().enumerate().flat_map(|(position, &first)| span(first, source_span(position)));
+        (reads.collect(), destinations.iter().flat_map(|&first| span(first, destination_span)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn width_comes_from_a_whole_modifier() {
+        let opcodes = ["LDG.E", "LDG.E.S8", "RED.E.ADD.F64.RN", "LDG.E.LTC128B.64", "LDSM.16.M88.4", "RED.E.ADD.F16X2"];
+        assert_eq!(opcodes.map(|text| Opcode::new(text).width()), [4, 1, 8, 8, 16, 4]);
+    }
+
+    #[test]
+    fn only_strong_scopes_skip_l1() {
+        let caching =
+            ["LDG.E.SYS", "LDG.E.STRONG.SYS", "LDG.E.STRONG.SM"].map(|text| Opcode::new(text).hints().caching);
+        assert_eq!(caching, [Caching::Default, Caching::L2Only, Caching::AllLevels]);
+    }
+
+    #[test]
+    fn wide_operands_span_registers() {
+        assert_eq!(Opcode::new("LDG.E.128").registers(&[2], &[4]), (vec![2, 3], vec![4, 5, 6, 7]));
+        assert_eq!(Opcode::new("STS.64").registers(&[255, 8], &[]), (vec![8, 9], vec![]));
+    }
+
+    #[test]
+    fn tensor_work_follows_shape_and_type() {
+        let opcodes = ["HMMA.16816.F32", "HMMA.1688.F32.TF32", "IMMA.16832.S8.S8", "HGMMA.64X64X16.F32.BF16", "FFMA"];
+        assert_eq!(opcodes.map(|text| Opcode::new(text).tensor_work()), [8, 8, 8, 64, 0]);
+    }
+}

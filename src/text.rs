@@ -1,0 +1,72 @@
+//! Users' text on its way to a terminal, and numbers as people read them.
+
+/// Escapes whatever a terminal would obey instead of showing.
+pub(crate) fn printable(text: &str) -> String {
+    let obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// At most `limit` printable characters of `text`.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub(crate) fn count(value: u64) -> String {
+    match value {
+        0..1000 => value.to_string(),
+        _ => format!("{},{:03}", count(value / 1000), value % 1000),
+    }
+}
+
+/// `1 block`, `1,024 blocks`.
+pub(crate) fn counted(value: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
+}
+
+/// `4194304` as `4 MiB`.
+pub(crate) fn bytes(value: u64) -> String {
+    let power = (value.max(1).ilog2() / 10).min(4);
+    let number = format!("{:.2}", value as f64 / (1u64 << (10 * power)) as f64);
+    format!(
+        "{} {}",
+        number.trim_end_matches('0').trim_end_matches('.'),
+        ["B", "KiB", "MiB", "GiB", "TiB"][power as usize]
+    )
+}
+
+/// The candidate that `typed` most likely meant.
+pub(crate) fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|c| (strsim::normalized_damerau_levenshtein(typed, c), c));
+    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
+}
+
+/// Aligns rows into columns: the first `left` of them to the left, the rest to the right.
+pub(crate) fn table(rows: &[Vec<String>], left: usize) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|c| c.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let align = |(column, (cell, &width)): (usize, (&String, &usize))| {
+        if column < left { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+    };
+    let line = |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(align).collect::<Vec<_>>().join("  ");
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_naturally() {
+        assert_eq!([count(999), count(1_002_003)], ["999", "1,002,003"]);
+        assert_eq!([bytes(0), bytes(100), bytes(1536), bytes(50 << 20)], ["0 B", "100 B", "1.5 KiB", "50 MiB"]);
+    }
+
+    #[test]
+    fn terminal_escapes_stay_text() {
+        assert_eq!(printable("a\x1b[2J\u{202e}é"), "a\\u{1b}[2J\\u{202e}é");
+    }
+}

@@ -1,0 +1,83 @@
+//! Frames: the checksummed, optionally compressed pieces that a trace file consists of.
+
+use std::{fmt, io, io::Write};
+
+use super::varint::{take_array, take_bytes};
+
+pub(crate) const MAGIC: [u8; 8] = *b"\x89WTRACE\n";
+pub(super) const END_MAGIC: [u8; 8] = *b"\nECARTW\x89";
+pub(super) const VERSION: u32 = 1;
+const MAX_BYTES: usize = 1 << 30;
+/// LZ4 cannot expand its input further, so a frame that claims to is refused before memory is taken.
+const MAX_EXPANSION: usize = 255;
+
+/// How a file departs from the format. Small, because it travels the hottest paths.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Damage {
+    Short,
+    Checksum,
+    Value,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let symptom = match self {
+            Self::Short => "data ends early",
+            Self::Checksum => "a checksum does not match",
+            Self::Value => "a value is out of range",
+        };
+        write!(f, "the trace is corrupt ({symptom}); copy or convert it again")
+    }
+}
+
+impl From<Damage> for crate::Error {
+    fn from(damage: Damage) -> Self {
+        Self::input(damage.to_string())
+    }
+}
+
+/// The offset takes part, so that a frame read from the wrong place fails too.
+fn checksum(offset: u64, content_bytes: u32, stored: &[u8]) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(&offset.to_le_bytes());
+    crc.update(&content_bytes.to_le_bytes());
+    crc.update(stored);
+    crc.finalize()
+}
+
+/// Appends a frame at `offset` and returns its length in the file.
+pub(super) fn write(out: &mut impl Write, offset: u64, content: &[u8]) -> io::Result<u64> {
+    if content.len() > MAX_BYTES {
+        return Err(io::Error::other("one block or table of the trace is over 1 GiB"));
+    }
+    let compressed = lz4_flex::compress(content);
+    let stored = if compressed.len() < content.len() { &compressed } else { content };
+    let head = [stored.len() as u32, content.len() as u32, checksum(offset, content.len() as u32, stored)];
+    out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
+    out.write_all(stored)?;
+    Ok((size_of_val(&head) + stored.len()) as u64)
+}
+
+/// Replaces `content` with that of the frame at `offset`.
+pub(super) fn read(file: &[u8], offset: u64, content: &mut Vec<u8>) -> Result<(), Damage> {
+    let mut input = file;
+    take_bytes(&mut input, offset)?;
+    let mut word = || take_array(&mut input).map(u32::from_le_bytes);
+    let (stored_bytes, content_bytes, expected) = (word()?, word()?, word()?);
+    let stored = take_bytes(&mut input, stored_bytes.into())?;
+    if checksum(offset, content_bytes, stored) != expected {
+        return Err(Damage::Checksum);
+    }
+    let length = content_bytes as usize;
+    if length > MAX_BYTES.min(stored.len().saturating_mul(MAX_EXPANSION)) {
+        return Err(Damage::Value);
+    }
+    content.reserve_exact(length.saturating_sub(content.len()));
+    content.resize(length, 0);
+    if length == stored.len() {
+        content.copy_from_slice(stored);
+    } else if lz4_flex::decompress_into(stored, content).ok() != Some(length) {
+        return Err(Damage::Value);
+    }
+    Ok(())
+}

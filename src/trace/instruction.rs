@@ -1,0 +1,159 @@
+//! Static instructions: what every execution of one program counter has in common.
+//!
+//! Traces store enum variants by position, so new ones go last.
+
+use serde::{Deserialize, Serialize};
+
+/// An instruction that leaves a record. One program counter may have several, such as a generic
+/// load that reaches two spaces.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// What it does.
+    pub operation: Operation,
+    /// Where its addresses point.
+    pub space: Space,
+    /// Bytes per lane: a power of two up to 32. Zero for an instruction without lane addresses.
+    pub width: u8,
+    /// How it asks to be cached.
+    pub hints: Hints,
+    /// Its byte offset in the function.
+    pub pc: Option<u64>,
+    /// Its spelling in the source, such as `LDG.E.64`.
+    pub opcode: Option<String>,
+    /// The source file it was compiled from.
+    pub file: Option<String>,
+    /// The source line it was compiled from.
+    pub line: Option<u32>,
+}
+
+impl Instruction {
+    /// An access of `width` bytes per lane.
+    pub const fn access(operation: Operation, space: Space, width: u8) -> Self {
+        let hints = Hints { caching: Caching::Default, read_only: false, l2_prefetch_bytes: 0 };
+        Self { operation, space, width, hints, pc: None, opcode: None, file: None, line: None }
+    }
+
+    /// An instruction without lane addresses.
+    pub const fn control(operation: Operation) -> Self {
+        Self::access(operation, Space::Global, 0)
+    }
+
+    /// Whether later [`Step`](super::Step)s can wait for its result.
+    pub fn returns_value(&self) -> bool {
+        matches!(self.operation, Operation::Load | Operation::Atomic | Operation::MatrixLoad)
+    }
+
+    pub(crate) fn has_lane_width(&self) -> bool {
+        self.width.is_power_of_two() && self.width <= 32
+    }
+}
+
+/// What an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Operation {
+    /// Reads into registers.
+    Load,
+    /// Writes from registers.
+    Store,
+    /// Updates memory and returns the old value.
+    Atomic,
+    /// Updates memory and returns nothing.
+    Reduction,
+    /// `ldmatrix`: each active lane names one 16-byte row of shared memory.
+    MatrixLoad,
+    /// `stmatrix`.
+    MatrixStore,
+    /// Brings data closer, and nothing waits for it.
+    Prefetch,
+    /// `cp.async`: copies from global to shared memory, as part of the open copy group.
+    AsyncCopy,
+    /// A bulk (TMA) copy from global to shared memory, as part of the open copy group.
+    BulkLoad,
+    /// A bulk copy from shared to global memory.
+    BulkStore,
+    /// A bulk reduction from shared into global memory.
+    BulkReduction,
+    /// A bulk prefetch into L2.
+    BulkPrefetch,
+    /// Closes the open copy group.
+    AsyncCommit,
+    /// Waits for copy groups.
+    AsyncWait {
+        /// How many of the latest groups may still be in flight.
+        pending: u32,
+    },
+    /// Waits for asynchronous matrix multiplications (`wgmma`).
+    MatrixWait {
+        /// How many of the latest groups may still be in flight.
+        pending: Option<u32>,
+    },
+    /// A barrier among a block's warps.
+    Barrier {
+        /// Which of the block's 16 barriers.
+        id: Option<u8>,
+        /// Threads that must arrive. `None` is all that have not exited.
+        threads: Option<u32>,
+        /// Whether the warp waits (`sync`) or goes on (`arrive`).
+        waits: bool,
+    },
+    /// Waits until the warp's earlier writes are visible to the whole GPU.
+    Fence,
+    /// A branch.
+    Branch {
+        /// Whether the active lanes went different ways.
+        diverged: Option<bool>,
+    },
+    /// The lanes of the mask end.
+    Exit,
+    /// No instruction: a record that only carries arithmetic.
+    Nothing,
+}
+
+/// An address space. Only global addresses are virtual addresses; the others are offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Space {
+    /// Device memory.
+    Global,
+    /// The block's shared memory.
+    Shared,
+    /// Each thread's own stack.
+    Local,
+    /// The constant bank.
+    Constant,
+}
+
+/// Cache hints on an access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hints {
+    /// Where the data may be kept, and for how long.
+    pub caching: Caching,
+    /// The read-only path (`__ldg`, `ld.global.nc`).
+    pub read_only: bool,
+    /// How much L2 should fetch on a miss, or zero.
+    pub l2_prefetch_bytes: u16,
+}
+
+/// A PTX cache operator or eviction priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Caching {
+    /// Whatever the GPU does unasked.
+    #[default]
+    Default,
+    /// `.ca`: L1 and L2.
+    AllLevels,
+    /// `.cg`, `.cv` and volatile: L2 only.
+    L2Only,
+    /// `.cs` and `evict_first`.
+    EvictFirst,
+    /// `evict_last`.
+    EvictLast,
+    /// `.lu`: the data will not be read again.
+    LastUse,
+    /// `no_allocate`: may hit in L1, but is not kept there.
+    NoAllocate,
+}

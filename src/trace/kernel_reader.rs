@@ -1,0 +1,198 @@
+//! Reads one kernel: its blocks, their warps and their records.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    Damage, Instruction, Launch, Operand, OperandKind, Record, Tables, Trace, WarpReader, frame, sections::KernelEntry,
+    varint, warp_reader::take_anchors, warp_writer::Anchors,
+};
+use crate::{Error, Result, text};
+
+/// One launch of a [`Trace`], ready to be read.
+pub struct Kernel<'a> {
+    trace: &'a Trace,
+    pub(crate) index: usize,
+    entry: &'a KernelEntry,
+    pub(crate) tables: Tables,
+}
+
+impl<'a> Kernel<'a> {
+    pub(super) fn open(trace: &'a Trace, index: usize, entry: &'a KernelEntry) -> Result<Self> {
+        let mut kernel = Self { trace, index, entry, tables: Tables::default() };
+        let mut bytes = Vec::new();
+        let tables = frame::read(&trace.bytes, entry.tables_offset, &mut bytes).and_then(|()| Tables::decode(&bytes));
+        kernel.tables = tables.map_err(|damage| kernel.blame(damage))?;
+        Ok(kernel)
+    }
+
+    /// Names the file and this kernel as the place of an error.
+    pub(crate) fn blame(&self, error: impl Into<Error>) -> Error {
+        let name = text::excerpt(&self.launch().plain_name(), 60);
+        error.into().at(format_args!("{}: kernel {} ({name})", self.trace.path.display(), self.index))
+    }
+
+    pub(crate) fn file(&self) -> &'a [u8] {
+        &self.trace.bytes
+    }
+
+    /// How it was launched.
+    pub fn launch(&self) -> &'a Launch {
+        &self.entry.launch
+    }
+
+    /// The instructions that its records execute.
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.tables.instructions
+    }
+
+    /// Blocks in the trace, which may be fewer than the grid's.
+    pub fn stored_blocks(&self) -> u64 {
+        self.entry.blocks
+    }
+
+    /// Records of all warps.
+    pub fn records(&self) -> u64 {
+        self.entry.records
+    }
+
+    /// Instructions of all warps, arithmetic included.
+    pub fn warp_instructions(&self) -> u64 {
+        self.entry.warp_instructions
+    }
+
+    /// The stored blocks whose index is `first` or more, in order.
+    pub fn blocks_from(&self, first: u64) -> Blocks<'_> {
+        let next_chunk = self.tables.chunks.partition_point(|chunk| chunk.first_block <= first).saturating_sub(1);
+        Blocks { kernel: self, first, next_chunk, chunk: Arc::default(), at: 0, index: 0, anchors: Anchors::default() }
+    }
+
+    /// The records of one warp of `block`.
+    pub fn warp(&self, block: &Block, warp: usize) -> Result<Records<'_>> {
+        let warps = self.launch().warps();
+        if warp >= warps {
+            return Err(
+                self.blame(Error::input(format!("there is no warp {warp}; a block has warps 0 to {}", warps - 1)))
+            );
+        }
+        let (mut reader, mut entries) = (WarpReader::default(), block.warps());
+        (0..=warp).try_for_each(|_| entries.open_next(&mut reader)).map_err(|damage| self.blame(damage))?;
+        Ok(Records { kernel: self, reader })
+    }
+}
+
+/// A thread block's place in a trace.
+pub struct Block {
+    index: u64,
+    chunk: Arc<Vec<u8>>,
+    range: Range<usize>,
+    anchors: Anchors,
+}
+
+pub(crate) struct WarpEntries<'a> {
+    entries: &'a [u8],
+    anchors: Anchors,
+}
+
+impl Block {
+    /// Its position in the grid, counting x fastest.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    pub(crate) fn warps(&self) -> WarpEntries<'_> {
+        WarpEntries { entries: &self.chunk[self.range.clone()], anchors: self.anchors }
+    }
+}
+
+impl WarpEntries<'_> {
+    pub(crate) fn open_next(&mut self, reader: &mut WarpReader) -> std::result::Result<(), Damage> {
+        reader.open(&mut self.entries, &mut self.anchors)
+    }
+}
+
+/// An iterator over a kernel's blocks. It ends after an error.
+pub struct Blocks<'a> {
+    kernel: &'a Kernel<'a>,
+    first: u64,
+    next_chunk: usize,
+    chunk: Arc<Vec<u8>>,
+    at: usize,
+    index: u64,
+    anchors: Anchors,
+}
+
+impl Blocks<'_> {
+    pub(crate) fn read(&mut self) -> std::result::Result<Option<Block>, Damage> {
+        loop {
+            if self.at == self.chunk.len() {
+                let Some(chunk) = self.kernel.tables.chunks.get(self.next_chunk) else { return Ok(None) };
+                let mut bytes = Vec::new();
+                frame::read(self.kernel.file(), chunk.offset, &mut bytes)?;
+                (self.chunk, self.at, self.next_chunk) = (Arc::new(bytes), 0, self.next_chunk + 1);
+                (self.index, self.anchors) = (chunk.first_block, Anchors::default());
+            }
+            let mut input = &self.chunk[self.at..];
+            self.index = self.index.saturating_add(varint::take(&mut input)?);
+            take_anchors(&mut input, &mut self.anchors)?;
+            let length = varint::take_counted(&mut input)?.len();
+            self.at = self.chunk.len() - input.len();
+            if self.index >= self.first {
+                let range = self.at - length..self.at;
+                return Ok(Some(Block { index: self.index, chunk: self.chunk.clone(), range, anchors: self.anchors }));
+            }
+        }
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let block = self.read().inspect_err(|_| (self.at, self.next_chunk) = (self.chunk.len(), usize::MAX));
+        block.map_err(|damage| self.kernel.blame(damage)).transpose()
+    }
+}
+
+/// An iterator over a warp's records. It ends after an error.
+pub struct Records<'a> {
+    kernel: &'a Kernel<'a>,
+    reader: WarpReader,
+}
+
+impl<'a> Records<'a> {
+    fn read(&mut self) -> std::result::Result<Option<Record<'a>>, Damage> {
+        let (tables, reader) = (&self.kernel.tables, &mut self.reader);
+        let Some(form) = reader.next_form(self.kernel.file())? else { return Ok(None) };
+        let form = tables.forms.get(form).ok_or(Damage::Value)?;
+        let base = if form.operand == OperandKind::None { 0 } else { reader.base()? };
+        let lanes = form.lanes()?.map_or_else(|| reader.lanes(), Ok)?;
+        let operand = match (form.operand, lanes.layout.stride()) {
+            (OperandKind::None, _) => Operand::None,
+            (OperandKind::Lanes, Some(stride)) => Operand::Strided { base, stride },
+            (OperandKind::Lanes, None) => Operand::Lanes(lanes.layout.addresses(base)),
+            (OperandKind::Copy, _) => {
+                let (target, target_lanes) = reader.destination()?;
+                Operand::Copy {
+                    source: lanes.layout.addresses(base),
+                    destination: target_lanes.layout.addresses(target),
+                }
+            }
+            (OperandKind::Range, _) => {
+                let (bytes, rows, pitch) = reader.range()?;
+                Operand::Range { address: base, bytes, rows, pitch }
+            }
+        };
+        let (steps, instruction) =
+            (&tables.step_lists[form.step_list as usize], &tables.instructions[form.instruction as usize]);
+        Ok(Some(Record { steps, instruction, mask: lanes.mask, operand }))
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let record = self.read().inspect_err(|_| self.reader = WarpReader::default());
+        record.map_err(|damage| self.kernel.blame(damage)).transpose()
+    }
+}

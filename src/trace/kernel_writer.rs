@@ -1,0 +1,260 @@
+//! Writes one kernel: gathers what its records share into tables, and its blocks into chunks.
+
+use hashbrown::HashMap;
+
+use super::{
+    Instruction, Lanes, Launch, Layout, Operand, OperandKind, Operation, Step, Tables, TraceWriter, sections,
+    tables::{Chunk, Form},
+    varint,
+    warp_writer::{Anchors, WarpWriter, put_anchors},
+};
+use crate::{Error, Result};
+
+const CHUNK_BYTES: usize = 60 << 10;
+/// A replay holds one piece for each resident warp.
+const PIECE_BYTES: usize = 2 << 10;
+/// Once the table has this many forms, new lane shapes stay in the streams.
+const MAX_SHAPED_FORMS: usize = 1 << 14;
+const SIGHTINGS: usize = 1 << 12;
+
+/// An instruction of the kernel being written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InstructionId(u32);
+
+/// An instruction together with the steps that lead to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site(u32);
+
+struct SiteEntry {
+    instruction: u32,
+    step_list: u32,
+    warp_instructions: u64,
+    /// The site's latest tabled form. Most sites only ever have one.
+    recent: Option<(OperandKind, Lanes, u32)>,
+}
+
+/// Takes a kernel's blocks in rising order. Within a block, warps' records may come interleaved.
+pub struct KernelWriter<'a> {
+    trace: &'a mut TraceWriter,
+    entry: sections::KernelEntry,
+    tables: Tables,
+    instruction_ids: HashMap<Instruction, InstructionId>,
+    step_list_ids: HashMap<Vec<Step>, u32>,
+    site_ids: HashMap<(u32, u32), Site>,
+    sites: Vec<SiteEntry>,
+    /// Keyed by site, operand kind and, for a form with a shape, its encoded lanes.
+    form_ids: HashMap<Vec<u8>, u32>,
+    /// Checksums of recent form keys. A shape is tabled only when it recurs.
+    sightings: Vec<u32>,
+    scratch: Vec<u8>,
+    warps: Vec<WarpWriter>,
+    open_block: Option<u64>,
+    chunk: Vec<u8>,
+    /// The chunk's latest block and its anchors, from which the next is stored as a distance.
+    chunk_end: (u64, Anchors),
+}
+
+impl<'a> KernelWriter<'a> {
+    pub(super) fn new(trace: &'a mut TraceWriter, launch: Launch) -> Self {
+        Self {
+            trace,
+            warps: (0..launch.warps()).map(|_| WarpWriter::default()).collect(),
+            entry: sections::KernelEntry { launch, blocks: 0, records: 0, warp_instructions: 0, tables_offset: 0 },
+            tables: Tables::default(),
+            instruction_ids: HashMap::new(),
+            step_list_ids: HashMap::new(),
+            site_ids: HashMap::new(),
+            sites: Vec::new(),
+            form_ids: HashMap::new(),
+            sightings: vec![0; SIGHTINGS],
+            scratch: Vec::new(),
+            open_block: None,
+            chunk: Vec::new(),
+            chunk_end: Default::default(),
+        }
+    }
+
+    /// Says what the source lacked and what stands in for it. Repeats are dropped.
+    pub fn note(&mut self, note: &str) {
+        if !self.entry.launch.notes.iter().any(|known| known == note) {
+            self.entry.launch.notes.push(note.to_owned());
+        }
+    }
+
+    /// Adds an instruction, or finds its equal.
+    pub fn instruction(&mut self, instruction: Instruction) -> InstructionId {
+        *self.instruction_ids.entry(instruction).or_insert_with_key(|instruction| {
+            self.tables.instructions.push(instruction.clone());
+            InstructionId(self.tables.instructions.len() as u32 - 1)
+        })
+    }
+
+    /// Adds the site of `instruction` reached through `steps`, or finds its equal.
+    pub fn site(&mut self, instruction: InstructionId, steps: &[Step]) -> Result<Site> {
+        let InstructionId(instruction) = instruction;
+        let operation = self.tables.instructions.get(instruction as usize).ok_or_else(foreign)?.operation;
+        let step_list = *self.step_list_ids.entry_ref(steps).or_insert_with(|| {
+            self.tables.step_lists.push(steps.to_vec());
+            self.tables.step_lists.len() as u32 - 1
+        });
+        Ok(*self.site_ids.entry((instruction, step_list)).or_insert_with(|| {
+            let own = u64::from(operation != Operation::Nothing);
+            let warp_instructions = own + steps.iter().map(Step::instructions).sum::<u64>();
+            self.sites.push(SiteEntry { instruction, step_list, warp_instructions, recent: None });
+            Site(self.sites.len() as u32 - 1)
+        }))
+    }
+
+    /// Ends the open block and starts the one at `index`, which counts x fastest.
+    pub fn begin_block(&mut self, index: u64) -> Result<()> {
+        let blocks = self.entry.launch.blocks();
+        if index >= blocks {
+            return Err(Error::input(format!("block {index} is outside the grid of {blocks} blocks")));
+        }
+        if let Some(open) = self.open_block.filter(|&open| open >= index) {
+            return Err(Error::input(format!("block {index} follows block {open}; blocks must come in rising order")));
+        }
+        self.end_block()?;
+        self.open_block = Some(index);
+        Ok(())
+    }
+
+    /// Appends a record to a warp of the open block.
+    pub fn record(&mut self, warp: usize, site: Site, mask: u32, operand: &Operand) -> Result<()> {
+        if self.open_block.is_none() {
+            return Err(Error::input("a record came before any block; call begin_block first"));
+        }
+        if warp >= self.warps.len() {
+            return Err(Error::input(format!("there is no warp {warp} in a block of {} warps", self.warps.len())));
+        }
+        let even = |stride| Lanes { mask, layout: Layout::strided(stride) };
+        let (base, lanes) = match *operand {
+            Operand::None => (None, even(0)),
+            Operand::Strided { base, stride } => (Some(base), even(stride)),
+            Operand::Lanes(ref addresses) | Operand::Copy { source: ref addresses, .. } => {
+                let (base, lanes) = Lanes::fit(mask, addresses);
+                (Some(base), lanes)
+            }
+            Operand::Range { address, bytes, rows, .. } if Operand::range_fits(bytes.into(), rows.into()) => {
+                (Some(address), even(0))
+            }
+            Operand::Range { .. } => return Err(Error::input("a bulk copy must move between 1 byte and 1 MiB")),
+        };
+        let (form, has_shape) = self.form(site, OperandKind::of(operand), &lanes)?;
+        self.entry.records += 1;
+        self.entry.warp_instructions += self.sites[site.0 as usize].warp_instructions;
+
+        let stream = &mut self.warps[warp];
+        stream.begin_record(form, base);
+        if !has_shape {
+            lanes.encode(&mut stream.piece);
+        }
+        match *operand {
+            Operand::Copy { ref destination, .. } => {
+                let (base, lanes) = Lanes::fit(mask, destination);
+                varint::put(&mut stream.piece, base);
+                lanes.encode(&mut stream.piece);
+            }
+            Operand::Range { bytes, rows, pitch, .. } => {
+                varint::put(&mut stream.piece, bytes.into());
+                varint::put(&mut stream.piece, rows.into());
+                varint::put_signed(&mut stream.piece, pitch);
+            }
+            _ => {}
+        }
+        if stream.piece.len() >= PIECE_BYTES {
+            stream.end_piece(|piece| self.trace.frame(piece))?;
+        }
+        Ok(())
+    }
+
+    /// The form for a record, and whether that form holds its lanes.
+    fn form(&mut self, site: Site, operand: OperandKind, lanes: &Lanes) -> Result<(u32, bool)> {
+        let entry = self.sites.get_mut(site.0 as usize).ok_or_else(foreign)?;
+        if let Some((_, _, form)) = entry.recent.as_ref().filter(|recent| recent.0 == operand && recent.1 == *lanes) {
+            return Ok((*form, true));
+        }
+        let key = &mut self.scratch;
+        key.clear();
+        key.extend(site.0.to_le_bytes());
+        key.push(operand as u8);
+        let bare = key.len();
+        lanes.encode(key);
+        let has_shape = self.form_ids.contains_key(key) || {
+            let checksum = crc32fast::hash(key);
+            let recurs = std::mem::replace(&mut self.sightings[checksum as usize % SIGHTINGS], checksum) == checksum;
+            recurs && self.tables.forms.len() < MAX_SHAPED_FORMS
+        };
+        if !has_shape {
+            key.truncate(bare);
+        }
+        let form = match self.form_ids.get(key) {
+            Some(&form) => form,
+            None => {
+                let SiteEntry { instruction, step_list, .. } = *entry;
+                check_suits(operand, &self.tables.instructions[instruction as usize])?;
+                let form = self.tables.forms.len() as u32;
+                self.tables.forms.push(Form { instruction, step_list, operand, lanes: key[bare..].to_vec() });
+                self.form_ids.insert(key.clone(), form);
+                form
+            }
+        };
+        if has_shape {
+            entry.recent = Some((operand, lanes.clone(), form));
+        }
+        Ok((form, has_shape))
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let Some(index) = self.open_block else { return Ok(()) };
+        if self.chunk.is_empty() {
+            self.tables.chunks.push(Chunk { offset: 0, first_block: index });
+            self.chunk_end = (index, Anchors::default());
+        }
+        let (previous_index, previous_anchors) = self.chunk_end;
+        let mut anchors = self.warps[0].first_anchors(&previous_anchors);
+        self.chunk_end = (index, anchors);
+        varint::put(&mut self.chunk, index - previous_index);
+        put_anchors(&mut self.chunk, &previous_anchors, &anchors);
+        self.scratch.clear();
+        for warp in &mut self.warps {
+            warp.end_piece(|piece| self.trace.frame(piece))?;
+            warp.finish(&mut self.scratch, &mut anchors);
+        }
+        varint::put_counted(&mut self.chunk, &self.scratch);
+        self.entry.blocks += 1;
+        if self.chunk.len() >= CHUNK_BYTES { self.end_chunk() } else { Ok(()) }
+    }
+
+    fn end_chunk(&mut self) -> Result<()> {
+        if let Some(chunk) = self.tables.chunks.last_mut().filter(|_| !self.chunk.is_empty()) {
+            chunk.offset = self.trace.frame(&self.chunk)?;
+            self.chunk.clear();
+        }
+        Ok(())
+    }
+
+    /// Ends the open block and adds the kernel to the trace.
+    pub fn finish(mut self) -> Result<()> {
+        self.end_block()?;
+        self.end_chunk()?;
+        self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;
+        sections::put(&mut self.trace.directory, sections::KERNEL, &self.entry);
+        self.trace.kernel_unfinished = false;
+        Ok(())
+    }
+}
+
+fn foreign() -> Error {
+    Error::input("an instruction or site of another kernel was used; add it to this one")
+}
+
+fn check_suits(operand: OperandKind, instruction: &Instruction) -> Result<()> {
+    let Instruction { operation, space, width, .. } = instruction;
+    if operand.suits(instruction) {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "{operation:?} of {width} bytes a lane in {space:?} memory cannot take the operand {operand:?}"
+    )))
+}

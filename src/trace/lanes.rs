@@ -1,0 +1,137 @@
+//! The shape of an access: which lanes take part, and where they point relative to a base address.
+
+use super::{Damage, LANES, varint};
+use crate::bits::ones;
+
+const WARP_BITS: u8 = LANES.ilog2() as u8;
+const SCATTERED: u8 = 0;
+const PARTIAL_MASK: u8 = 0x80;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Lanes {
+    pub mask: u32,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every record")]
+pub(crate) enum Layout {
+    /// Rows of `1 << row_bits` lanes: `stride` apart within a row, and `pitch` from row to row.
+    Rows { stride: i64, pitch: i64, row_bits: u8 },
+    /// Inactive lanes have offset 0.
+    Offsets([u64; LANES]),
+}
+
+impl Layout {
+    pub(crate) fn strided(stride: i64) -> Self {
+        Self::Rows { stride, pitch: 0, row_bits: WARP_BITS }
+    }
+
+    /// The distance between lanes, if the warp is a single row.
+    pub(crate) fn stride(&self) -> Option<i64> {
+        match *self {
+            Self::Rows { stride, row_bits: WARP_BITS, .. } => Some(stride),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn addresses(&self, base: u64) -> [u64; LANES] {
+        match *self {
+            Self::Rows { stride, pitch, row_bits } => std::array::from_fn(|lane| {
+                let (row, column) = ((lane >> row_bits) as i64, (lane & ((1 << row_bits) - 1)) as i64);
+                base.wrapping_add_signed(row.wrapping_mul(pitch).wrapping_add(column.wrapping_mul(stride)))
+            }),
+            Self::Offsets(ref offsets) => offsets.map(|offset| base.wrapping_add(offset)),
+        }
+    }
+}
+
+impl Lanes {
+    /// The base address and the most regular shape that give the active lanes these addresses.
+    pub(crate) fn fit(mask: u32, addresses: &[u64; LANES]) -> (u64, Self) {
+        let distance = |from: usize, to: usize| addresses[to].wrapping_sub(addresses[from]) as i64;
+        let fits = |base: u64, layout: &Layout| {
+            let expected = layout.addresses(base);
+            ones(mask).all(|lane| expected[lane] == addresses[lane])
+        };
+        let mut active = ones(mask);
+        let first = active.next().unwrap_or(0);
+        let stride = active.next().map_or(0, |second| distance(first, second) / (second - first) as i64);
+        let base = addresses[first].wrapping_sub((stride as u64).wrapping_mul(first as u64));
+        let row_end = (2..LANES).find(|&lane| distance(lane - 1, lane) != stride).filter(|n| n.is_power_of_two());
+        let rows = row_end.map(|n| Layout::Rows { stride, pitch: distance(0, n), row_bits: n.ilog2() as u8 });
+        if let Some(layout) = [Layout::strided(stride)].into_iter().chain(rows).find(|layout| fits(base, layout)) {
+            return (base, Self { mask, layout });
+        }
+        let lowest = ones(mask).map(|lane| addresses[lane]).min().unwrap_or(0);
+        let offsets = std::array::from_fn(|lane| if mask >> lane & 1 == 1 { addresses[lane] - lowest } else { 0 });
+        (lowest, Self { mask, layout: Layout::Offsets(offsets) })
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let kind = if let Layout::Rows { row_bits, .. } = self.layout { row_bits } else { SCATTERED };
+        if self.mask == u32::MAX {
+            out.push(kind);
+        } else {
+            out.push(kind | PARTIAL_MASK);
+            out.extend(self.mask.to_le_bytes());
+        }
+        match self.layout {
+            Layout::Rows { stride, pitch, row_bits } => {
+                varint::put_signed(out, stride);
+                if row_bits != WARP_BITS {
+                    varint::put_signed(out, pitch);
+                }
+            }
+            Layout::Offsets(ref offsets) => pack(self.mask, offsets, out),
+        }
+    }
+
+    #[inline]
+    pub(super) fn decode(input: &mut &[u8]) -> Result<Self, Damage> {
+        let [head] = varint::take_array(input)?;
+        let mask = if head & PARTIAL_MASK == 0 { u32::MAX } else { u32::from_le_bytes(varint::take_array(input)?) };
+        let layout = match head & !PARTIAL_MASK {
+            SCATTERED => Layout::Offsets(unpack(mask, input)?),
+            WARP_BITS => Layout::strided(varint::take_signed(input)?),
+            row_bits @ ..WARP_BITS => {
+                Layout::Rows { stride: varint::take_signed(input)?, pitch: varint::take_signed(input)?, row_bits }
+            }
+            _ => return Err(Damage::Value),
+        };
+        Ok(Self { mask, layout })
+    }
+}
+
+/// Stores only the bit positions in which some offset has a one.
+fn pack(mask: u32, offsets: &[u64; LANES], out: &mut Vec<u8>) {
+    let used = offsets.iter().fold(0, |all, offset| all | offset);
+    let shift = used.trailing_zeros() % 64;
+    let bits = (used >> shift).max(1).ilog2() + 1;
+    out.extend([shift as u8, bits as u8]);
+    let (mut held, mut held_bits) = (0u128, 0);
+    for lane in ones(mask) {
+        held |= u128::from(offsets[lane] >> shift) << held_bits;
+        held_bits += bits;
+        if held_bits >= 64 {
+            out.extend((held as u64).to_le_bytes());
+            (held, held_bits) = (held >> 64, held_bits - 64);
+        }
+    }
+    out.extend(&held.to_le_bytes()[..held_bits.div_ceil(8) as usize]);
+}
+
+fn unpack(mask: u32, input: &mut &[u8]) -> Result<[u64; LANES], Damage> {
+    let [shift @ ..64, bits @ 1..=64] = varint::take_array(input)? else { return Err(Damage::Value) };
+    let packed = varint::take_bytes(input, u64::from(mask.count_ones() * u32::from(bits)).div_ceil(8))?;
+    let mut padded = [0; 8 * LANES + 16];
+    padded[..packed.len()].copy_from_slice(packed);
+    let mut offsets = [0; LANES];
+    for (n, lane) in ones(mask).enumerate() {
+        let at = n * usize::from(bits);
+        let window = u128::from_le_bytes(varint::take_array(&mut &padded[at / 8..])?);
+        offsets[lane] = ((window >> (at % 8)) as u64 & u64::MAX >> (64 - bits)) << shift;
+    }
+    Ok(offsets)
+}

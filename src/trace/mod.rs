@@ -1,0 +1,36 @@
+//! Traces: what a program's warps did, and the `.wtrace` file that holds it.
+//!
+//! Make one with [`TraceWriter`] and read one with [`Trace`]. `docs/trace-format.md` specifies the bytes.
+
+mod frame;
+mod instruction;
+mod kernel_reader;
+mod kernel_writer;
+mod lanes;
+mod launch;
+mod reader;
+mod record;
+mod sections;
+mod step;
+mod tables;
+mod varint;
+mod warp_reader;
+mod warp_writer;
+mod writer;
+
+pub use instruction::{Caching, Hints, Instruction, Operation, Space};
+pub use kernel_reader::{Block, Blocks, Kernel, Records};
+pub use kernel_writer::{InstructionId, KernelWriter, Site};
+pub use launch::{Allocation, Event, Launch};
+pub use reader::Trace;
+pub use record::{Operand, Record};
+pub use step::{Class, Step};
+pub use writer::TraceWriter;
+
+pub(crate) use frame::{Damage, MAGIC};
+pub(crate) use lanes::{Lanes, Layout};
+pub(crate) use tables::{OperandKind, Tables};
+pub(crate) use warp_reader::WarpReader;
+
+/// Threads in a warp. Bit `i` of a mask is lane `i`.
+pub const LANES: usize = 32;

@@ -1,0 +1,129 @@
+//! Opens a trace file and reads its directory.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use memmap2::Mmap;
+
+use super::{
+    Damage, Event, Kernel, Launch, frame,
+    sections::{self, KernelEntry},
+    varint,
+};
+use crate::{Error, Result};
+
+/// A memory-mapped `.wtrace` file. Records are checked and decoded as they are read.
+pub struct Trace {
+    pub(super) bytes: Mmap,
+    pub(crate) path: PathBuf,
+    version: u32,
+    events: Vec<Event>,
+    kernels: Vec<KernelEntry>,
+}
+
+impl Trace {
+    /// Opens a `.wtrace` file. [`crate::open`] takes other formats too.
+    ///
+    /// The file must not be shortened or rewritten in place while it is open.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::map(&File::open(path).map_err(|cause| Error::reading(path, cause))?, path)
+    }
+
+    pub(super) fn map(file: &File, path: &Path) -> Result<Self> {
+        // SAFETY: the map is read-only, and traces are replaced by renaming, never changed in place.
+        // Another program that truncates the file anyway ends this one with SIGBUS.
+        let bytes = unsafe { Mmap::map(file) }.map_err(|cause| Error::reading(path, cause))?;
+        let mut trace = Self { bytes, path: path.to_owned(), version: 0, events: Vec::new(), kernels: Vec::new() };
+        trace.read_directory().map_err(|error| error.at(path.display()))?;
+        Ok(trace)
+    }
+
+    fn read_directory(&mut self) -> Result<()> {
+        let cut_off = || Error::input("the trace is cut off before its end; copy or convert it again");
+        let mut body =
+            self.bytes.strip_prefix(&frame::MAGIC).ok_or_else(|| Error::input("this is not a .wtrace file"))?;
+        self.version = u32::from_le_bytes(varint::take_array(&mut body).map_err(|_| cut_off())?);
+        if self.version != frame::VERSION {
+            let (found, known) = (self.version, frame::VERSION);
+            return Err(Error::input(format!(
+                "the trace has format version {found}, and this warpsim reads {known}; upgrade it"
+            )));
+        }
+        let offset = body.strip_suffix(&frame::END_MAGIC).and_then(<[u8]>::last_chunk).ok_or_else(cut_off)?;
+        let mut directory = Vec::new();
+        frame::read(&self.bytes, u64::from_le_bytes(*offset), &mut directory)?;
+        let mut input = &directory[..];
+        while !input.is_empty() {
+            self.events.push(match sections::take(&mut input)? {
+                (sections::KERNEL, bytes) => {
+                    let entry: KernelEntry = sections::decode(bytes)?;
+                    entry.launch.check().map_err(|_| Damage::Value)?;
+                    self.kernels.push(entry);
+                    Event::Launch(self.kernels.len() - 1)
+                }
+                (sections::HOST_COPY, bytes) => {
+                    sections::decode(bytes).map(|(address, bytes)| Event::HostCopy { address, bytes })?
+                }
+                (sections::ALLOCATION, bytes) => Event::Allocation(sections::decode(bytes)?),
+                _ => continue,
+            });
+        }
+        Ok(())
+    }
+
+    /// The file's format version.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// The file's size.
+    pub fn file_bytes(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// Launches, copies and allocations, in program order.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The launches alone. Their positions are the kernels' indices.
+    pub fn launches(&self) -> impl ExactSizeIterator<Item = &Launch> {
+        self.kernels.iter().map(|entry| &entry.launch)
+    }
+
+    pub(crate) fn records(&self, index: usize) -> u64 {
+        self.kernels.get(index).map_or(0, |entry| entry.records)
+    }
+
+    /// Reads the tables of the kernel at `index`.
+    pub fn kernel(&self, index: usize) -> Result<Kernel<'_>> {
+        let (path, count) = (self.path.display(), self.kernels.len());
+        let missing =
+            || Error::input(format!("{path}: there is no kernel {index} among its {count}; they count from 0"));
+        Kernel::open(self, index, self.kernels.get(index).ok_or_else(missing)?)
+    }
+
+    /// The indices of the launches that any of `selectors` names: an index (`3`), a range of them
+    /// (`3-7`) or part of a name, in any letter case. No selector selects all.
+    pub fn select(&self, selectors: &[String]) -> Result<Vec<usize>> {
+        let mut chosen = vec![selectors.is_empty(); self.kernels.len()];
+        for selector in selectors {
+            let wanted = selector.trim().to_lowercase();
+            let (first, last) = wanted.split_once('-').unwrap_or((&wanted, &wanted));
+            let matches = |&(index, launch): &(usize, &Launch)| match (first.parse(), last.parse()) {
+                (Ok(first), Ok(last)) => (first..=last).contains(&index),
+                _ => {
+                    [launch.name.clone(), launch.plain_name()].iter().any(|name| name.to_lowercase().contains(&wanted))
+                }
+            };
+            if self.launches().enumerate().filter(matches).map(|(index, _)| chosen[index] = true).count() == 0 {
+                let path = self.path.display();
+                return Err(Error::input(format!("{path}: no launch matches `{selector}`; `warpsim info` lists them")));
+            }
+        }
+        Ok((0..chosen.len()).filter(|&index| chosen[index]).collect())
+    }
+}

@@ -1,0 +1,71 @@
+//! One execution of one instruction by one warp.
+
+use super::{Instruction, LANES, Step};
+
+/// What a warp did, as read back from a trace.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// The waits and arithmetic since the warp's last record.
+    pub steps: &'a [Step],
+    /// The instruction.
+    pub instruction: &'a Instruction,
+    /// The lanes that took part.
+    pub mask: u32,
+    /// What they touched.
+    pub operand: Operand,
+}
+
+/// The memory that a record touches. Addresses of inactive lanes mean nothing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every record")]
+pub enum Operand {
+    /// Nothing, or addresses that the source did not record.
+    None,
+    /// Lane `i` is at `base + i * stride`.
+    Strided {
+        /// Lane 0's address.
+        base: u64,
+        /// Bytes from one lane to the next.
+        stride: i64,
+    },
+    /// An address for each lane.
+    Lanes([u64; LANES]),
+    /// An asynchronous copy of which both ends are known.
+    Copy {
+        /// Each lane's global address.
+        source: [u64; LANES],
+        /// Each lane's offset in shared memory.
+        destination: [u64; LANES],
+    },
+    /// The global side of a bulk copy.
+    Range {
+        /// The first byte of the first row.
+        address: u64,
+        /// Bytes in a row.
+        bytes: u32,
+        /// How many rows.
+        rows: u32,
+        /// Bytes from the start of one row to the next.
+        pitch: i64,
+    },
+}
+
+impl Operand {
+    /// The most bytes, and the most rows, in one bulk copy.
+    pub(crate) const MAX_RANGE_BYTES: u64 = 1 << 20;
+
+    /// Each lane's address (a copy's source), if the operand has lanes.
+    pub fn addresses(&self) -> Option<[u64; LANES]> {
+        match *self {
+            Self::Strided { base, stride } => Some(super::Layout::strided(stride).addresses(base)),
+            Self::Lanes(addresses) | Self::Copy { source: addresses, .. } => Some(addresses),
+            Self::None | Self::Range { .. } => None,
+        }
+    }
+
+    pub(crate) fn range_fits(bytes: u64, rows: u64) -> bool {
+        (1..=Self::MAX_RANGE_BYTES).contains(&bytes.saturating_mul(rows))
+    }
+}

@@ -1,0 +1,42 @@
+//! Metadata: bincode values in tagged, length-prefixed sections, so that later versions can add some.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Damage, Launch, varint};
+
+pub(super) type Tag = [u8; 4];
+
+pub(super) const KERNEL: Tag = *b"kern";
+pub(super) const HOST_COPY: Tag = *b"copy";
+pub(super) const ALLOCATION: Tag = *b"allo";
+pub(super) const INSTRUCTIONS: Tag = *b"inst";
+pub(super) const STEPS: Tag = *b"step";
+pub(super) const FORMS: Tag = *b"form";
+pub(super) const CHUNKS: Tag = *b"chnk";
+
+/// A kernel in the file's directory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct KernelEntry {
+    pub launch: Launch,
+    /// Blocks stored, which may be fewer than the grid's.
+    pub blocks: u64,
+    pub records: u64,
+    pub warp_instructions: u64,
+    pub tables_offset: u64,
+}
+
+pub(super) fn put(out: &mut Vec<u8>, tag: Tag, value: &impl Serialize) {
+    let bytes = bincode::serde::encode_to_vec(value, bincode::config::standard());
+    out.extend(tag);
+    varint::put_counted(out, &bytes.expect("metadata is plain data"));
+}
+
+pub(super) fn take<'a>(input: &mut &'a [u8]) -> Result<(Tag, &'a [u8]), Damage> {
+    Ok((varint::take_array(input)?, varint::take_counted(input)?))
+}
+
+/// Bytes after the value are fields of a later version, and are passed over.
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Damage> {
+    let config = bincode::config::standard().with_limit::<{ 1 << 30 }>();
+    bincode::serde::decode_from_slice(bytes, config).map(|(value, _)| value).map_err(|_| Damage::Value)
+}

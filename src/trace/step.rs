@@ -1,0 +1,103 @@
+//! Arithmetic, folded into the record that follows it.
+
+use serde::{Deserialize, Serialize};
+
+/// Room in the file for classes, used or not.
+const CLASS_SLOTS: usize = 16;
+
+/// Instructions that cost alike. Traces store a class by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Class {
+    /// Single and half precision.
+    Float,
+    /// Integer addition, logic, comparison and moves.
+    Integer,
+    /// Integer multiplication.
+    Multiply,
+    /// Double precision.
+    Double,
+    /// Transcendentals and conversions.
+    Special,
+    /// Tensor-core multiplication that the warp waits for.
+    Tensor,
+    /// Tensor-core multiplication that runs behind the warp (`wgmma`).
+    AsyncTensor,
+    /// One value for the whole warp.
+    Uniform,
+    /// A constant load whose address is not recorded.
+    Constant,
+    /// An exchange between lanes.
+    Shuffle,
+    /// A read of a special register, such as the thread index.
+    System,
+    /// A branch without a record of its own.
+    Control,
+    /// Takes an issue slot and nothing else, such as an instruction with no active lane.
+    Idle,
+}
+
+impl Class {
+    pub(crate) const ALL: [Class; 13] = {
+        use Class::*;
+        [
+            Float,
+            Integer,
+            Multiply,
+            Double,
+            Special,
+            Tensor,
+            AsyncTensor,
+            Uniform,
+            Constant,
+            Shuffle,
+            System,
+            Control,
+            Idle,
+        ]
+    };
+}
+
+/// A wait for earlier loads, then a run of arithmetic.
+///
+/// A warp's instructions that [return a value](super::Instruction::returns_value) are numbered
+/// backwards from the step, the latest being 0, in two separate rows: shared memory, and the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// Bit `n` awaits the `n`th latest load outside shared memory. Older loads count as done.
+    pub awaits_memory: u64,
+    /// Bit `n` awaits the `n`th latest load from shared memory.
+    pub awaits_shared: u64,
+    /// Tensor-core work, in units of 256 half-precision multiply-adds.
+    pub tensor_work: u32,
+    counts: [u32; CLASS_SLOTS],
+    depths: [u32; CLASS_SLOTS],
+}
+
+impl Step {
+    /// The depth of one instruction whose whole latency is exposed.
+    pub const LINK: u32 = 16;
+
+    /// Adds `count` instructions, and `depth` to the dependent chain: [`Step::LINK`] for each result
+    /// that the very next instruction needs, and less where independent ones come between.
+    pub fn add(&mut self, class: Class, count: u32, depth: u32) {
+        self.counts[class as usize] = self.count(class).saturating_add(count);
+        self.depths[class as usize] = self.depth(class).saturating_add(depth);
+    }
+
+    /// Instructions of one class.
+    pub fn count(&self, class: Class) -> u32 {
+        self.counts[class as usize]
+    }
+
+    /// How much of the dependent chain waits on results of one class.
+    pub fn depth(&self, class: Class) -> u32 {
+        self.depths[class as usize]
+    }
+
+    /// Instructions of all classes.
+    pub fn instructions(&self) -> u64 {
+        self.counts.iter().copied().map(u64::from).sum()
+    }
+}

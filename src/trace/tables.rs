@@ -1,0 +1,102 @@
+//! A kernel's tables: all that its records have in common, stored once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Damage, Instruction, Lanes, Operand, Operation, Space, Step, sections};
+
+#[derive(Debug, Default)]
+pub(crate) struct Tables {
+    pub instructions: Vec<Instruction>,
+    pub step_lists: Vec<Vec<Step>>,
+    pub forms: Vec<Form>,
+    pub chunks: Vec<Chunk>,
+}
+
+/// A record without its base address. A stream names a form, and adds what the form leaves out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Form {
+    pub instruction: u32,
+    pub step_list: u32,
+    pub operand: OperandKind,
+    /// Encoded [`Lanes`]. Empty if each record brings its own.
+    pub(super) lanes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum OperandKind {
+    None,
+    Lanes,
+    Copy,
+    Range,
+}
+
+/// A frame of consecutive blocks, as the index lists it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Chunk {
+    pub offset: u64,
+    pub first_block: u64,
+}
+
+impl Form {
+    pub(crate) fn lanes(&self) -> Result<Option<Lanes>, Damage> {
+        (!self.lanes.is_empty()).then(|| Lanes::decode(&mut &self.lanes[..])).transpose()
+    }
+}
+
+impl OperandKind {
+    pub(super) fn of(operand: &Operand) -> Self {
+        match operand {
+            Operand::None => Self::None,
+            Operand::Strided { .. } | Operand::Lanes(_) => Self::Lanes,
+            Operand::Copy { .. } => Self::Copy,
+            Operand::Range { .. } => Self::Range,
+        }
+    }
+
+    pub(super) fn suits(self, instruction: &Instruction) -> bool {
+        use Operation::*;
+        let Instruction { operation, space, .. } = *instruction;
+        let has_lanes = match space {
+            Space::Global => matches!(operation, Load | Store | Atomic | Reduction | Prefetch | AsyncCopy),
+            Space::Shared => matches!(operation, Load | Store | Atomic | Reduction | MatrixLoad | MatrixStore),
+            Space::Local => matches!(operation, Load | Store | Prefetch),
+            Space::Constant => operation == Load,
+        };
+        match self {
+            Self::None => !matches!(operation, Barrier { id: Some(16..), .. }),
+            Self::Lanes => has_lanes && instruction.has_lane_width(),
+            Self::Copy => operation == AsyncCopy && Self::Lanes.suits(instruction),
+            Self::Range => matches!(operation, BulkLoad | BulkStore | BulkReduction | BulkPrefetch),
+        }
+    }
+}
+
+impl Tables {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        sections::put(&mut out, sections::INSTRUCTIONS, &self.instructions);
+        sections::put(&mut out, sections::STEPS, &self.step_lists);
+        sections::put(&mut out, sections::FORMS, &self.forms);
+        sections::put(&mut out, sections::CHUNKS, &self.chunks);
+        out
+    }
+
+    /// After this, every index in a form is in range.
+    pub(super) fn decode(mut input: &[u8]) -> Result<Self, Damage> {
+        let mut tables = Self::default();
+        while !input.is_empty() {
+            match sections::take(&mut input)? {
+                (sections::INSTRUCTIONS, bytes) => tables.instructions = sections::decode(bytes)?,
+                (sections::STEPS, bytes) => tables.step_lists = sections::decode(bytes)?,
+                (sections::FORMS, bytes) => tables.forms = sections::decode(bytes)?,
+                (sections::CHUNKS, bytes) => tables.chunks = sections::decode(bytes)?,
+                _ => {}
+            }
+        }
+        let sound = |form: &Form| {
+            (form.step_list as usize) < tables.step_lists.len()
+                && tables.instructions.get(form.instruction as usize).is_some_and(|i| form.operand.suits(i))
+        };
+        if tables.forms.iter().all(sound) { Ok(tables) } else { Err(Damage::Value) }
+    }
+}

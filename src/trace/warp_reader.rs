@@ -1,0 +1,98 @@
+//! Decodes one warp's record stream, a bounded piece at a time.
+
+use super::{
+    Damage, Lanes, Operand, frame, varint,
+    warp_writer::{ANCHORS, Anchors},
+};
+
+/// Call `next_form`, then read what that form leaves out: base, lanes, then destination or range.
+#[derive(Default)]
+pub(crate) struct WarpReader {
+    piece: Vec<u8>,
+    at: u32,
+    anchor: u8,
+    anchors: Anchors,
+    later: Option<Box<LaterPieces>>,
+}
+
+struct LaterPieces {
+    distances: Vec<u8>,
+    at: usize,
+    offset: u64,
+}
+
+#[inline]
+pub(super) fn take_anchors(input: &mut &[u8], anchors: &mut Anchors) -> Result<(), Damage> {
+    for anchor in anchors {
+        *anchor = anchor.wrapping_add_signed(varint::take_signed(input)?);
+    }
+    Ok(())
+}
+
+impl WarpReader {
+    /// Starts on the warp entry at the front of `entries`, reusing this reader's buffer.
+    pub(super) fn open(&mut self, entries: &mut &[u8], anchors: &mut Anchors) -> Result<(), Damage> {
+        take_anchors(entries, anchors)?;
+        let distances = varint::take_counted(entries)?;
+        self.later =
+            (!distances.is_empty()).then(|| Box::new(LaterPieces { distances: distances.to_vec(), at: 0, offset: 0 }));
+        varint::take_counted(entries)?.clone_into(&mut self.piece);
+        (self.at, self.anchors) = (0, *anchors);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn read<T>(&mut self, take: impl FnOnce(&mut &[u8]) -> Result<T, Damage>) -> Result<T, Damage> {
+        let mut input = &self.piece[self.at as usize..];
+        let value = take(&mut input);
+        self.at = (self.piece.len() - input.len()) as u32;
+        value
+    }
+
+    /// The next record's form, unchecked against the table, or `None` at the warp's end.
+    #[inline(always)]
+    pub(crate) fn next_form(&mut self, file: &[u8]) -> Result<Option<usize>, Damage> {
+        if self.at as usize == self.piece.len() && (self.later.is_none() || !self.next_piece(file)?) {
+            return Ok(None);
+        }
+        let tag = self.read(varint::take)? as usize;
+        self.anchor = (tag % ANCHORS) as u8;
+        Ok(Some(tag / ANCHORS))
+    }
+
+    #[cold]
+    fn next_piece(&mut self, file: &[u8]) -> Result<bool, Damage> {
+        let Some(later) = self.later.as_mut().filter(|later| later.at < later.distances.len()) else {
+            return Ok(false);
+        };
+        let mut input = &later.distances[later.at..];
+        later.offset = later.offset.wrapping_add(varint::take(&mut input)?);
+        later.at = later.distances.len() - input.len();
+        self.at = 0;
+        frame::read(file, later.offset, &mut self.piece).map(|()| true)
+    }
+
+    #[inline(always)]
+    pub(crate) fn base(&mut self) -> Result<u64, Damage> {
+        let distance = self.read(varint::take_signed)?;
+        let anchor = &mut self.anchors[self.anchor as usize % ANCHORS];
+        *anchor = anchor.wrapping_add_signed(distance);
+        Ok(*anchor)
+    }
+
+    #[inline]
+    pub(crate) fn lanes(&mut self) -> Result<Lanes, Damage> {
+        self.read(Lanes::decode)
+    }
+
+    pub(crate) fn destination(&mut self) -> Result<(u64, Lanes), Damage> {
+        Ok((self.read(varint::take)?, self.lanes()?))
+    }
+
+    /// A bulk copy's bytes per row, rows and pitch.
+    pub(crate) fn range(&mut self) -> Result<(u32, u32, i64), Damage> {
+        let (bytes, rows, pitch) =
+            (self.read(varint::take)?, self.read(varint::take)?, self.read(varint::take_signed)?);
+        if Operand::range_fits(bytes, rows) { Ok((bytes as u32, rows as u32, pitch)) } else { Err(Damage::Value) }
+    }
+}

@@ -1,0 +1,126 @@
+//! Writes a trace file: its header, its directory, and its place on disk.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempPath;
+
+use super::{Allocation, KernelWriter, Launch, Trace, frame, sections};
+use crate::{Error, Result};
+
+/// Streams a trace to disk. Nothing appears at the destination until [`TraceWriter::finish`]
+/// succeeds, so a failure leaves an earlier file whole.
+///
+/// ```
+/// use warpsim::trace::{Instruction, Launch, Operand, Operation, Space, TraceWriter};
+///
+/// let mut writer = TraceWriter::temporary()?;
+/// let mut kernel = writer.kernel(Launch::new("read", [1, 1, 1], [32, 1, 1]))?;
+/// let load = kernel.instruction(Instruction::access(Operation::Load, Space::Global, 4));
+/// let site = kernel.site(load, &[])?;
+/// kernel.begin_block(0)?;
+/// kernel.record(0, site, u32::MAX, &Operand::Strided { base: 0x1000, stride: 4 })?;
+/// kernel.finish()?;
+/// assert_eq!(writer.finish()?.kernel(0)?.records(), 1);
+/// # Ok::<(), warpsim::Error>(())
+/// ```
+pub struct TraceWriter {
+    file: BufWriter<File>,
+    offset: u64,
+    path: PathBuf,
+    /// The file's name until it is whole. A temporary trace has none.
+    draft: Option<TempPath>,
+    pub(super) directory: Vec<u8>,
+    pub(super) kernel_unfinished: bool,
+}
+
+impl TraceWriter {
+    /// Starts a trace that will replace `path`.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // Renaming over a device or a pipe would remove it.
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return Err(Error::input(format!(
+                "{} is not a regular file; name a .wtrace file to write",
+                path.display()
+            )));
+        }
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let create = |draft: &Path| File::options().read(true).write(true).create_new(true).open(draft);
+        let draft = tempfile::Builder::new().prefix(".warpsim-").suffix(".part").make_in(folder, create);
+        let (file, draft) = draft.map_err(|cause| Error::writing(path, cause))?.into_parts();
+        Self::start(file, path.to_owned(), Some(draft))
+    }
+
+    /// Starts a trace that lasts only as long as the [`Trace`] that `finish` returns.
+    pub fn temporary() -> Result<Self> {
+        let folder = std::env::temp_dir();
+        let file = tempfile::tempfile().map_err(|cause| Error::writing(&folder, cause))?;
+        Self::start(file, folder.join("(temporary trace)"), None)
+    }
+
+    fn start(file: File, path: PathBuf, draft: Option<TempPath>) -> Result<Self> {
+        let file = BufWriter::with_capacity(1 << 16, file);
+        let mut writer = Self { file, offset: 0, path, draft, directory: Vec::new(), kernel_unfinished: false };
+        writer.write(&frame::MAGIC)?;
+        writer.write(&frame::VERSION.to_le_bytes())?;
+        Ok(writer)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.offset += bytes.len() as u64;
+        self.file.write_all(bytes).map_err(|cause| Error::writing(&self.path, cause))
+    }
+
+    /// Appends a frame and returns its offset.
+    pub(super) fn frame(&mut self, content: &[u8]) -> Result<u64> {
+        let offset = self.offset;
+        self.offset +=
+            frame::write(&mut self.file, offset, content).map_err(|cause| Error::writing(&self.path, cause))?;
+        Ok(offset)
+    }
+
+    fn check_no_kernel_is_lost(&self) -> Result<()> {
+        if self.kernel_unfinished {
+            return Err(Error::input("a kernel was left unfinished; call finish on its KernelWriter"));
+        }
+        Ok(())
+    }
+
+    /// Starts the next launch.
+    pub fn kernel(&mut self, launch: Launch) -> Result<KernelWriter<'_>> {
+        self.check_no_kernel_is_lost()?;
+        launch.check()?;
+        self.kernel_unfinished = true;
+        Ok(KernelWriter::new(self, launch))
+    }
+
+    /// Records a copy from the host to device memory.
+    pub fn host_copy(&mut self, address: u64, bytes: u64) {
+        sections::put(&mut self.directory, sections::HOST_COPY, &(address, bytes));
+    }
+
+    /// Names a range of device memory.
+    pub fn allocation(&mut self, name: impl Into<String>, address: u64, bytes: u64) {
+        sections::put(&mut self.directory, sections::ALLOCATION, &Allocation { name: name.into(), address, bytes });
+    }
+
+    /// Completes the file, moves it into place and opens it.
+    pub fn finish(mut self) -> Result<Trace> {
+        self.check_no_kernel_is_lost()?;
+        let directory = std::mem::take(&mut self.directory);
+        let offset = self.frame(&directory)?;
+        self.write(&offset.to_le_bytes())?;
+        self.write(&frame::END_MAGIC)?;
+        let failed = |cause| Error::writing(&self.path, cause);
+        let file = self.file.into_inner().map_err(|error| failed(error.into_error()))?;
+        if let Some(draft) = self.draft {
+            file.sync_all().map_err(failed)?;
+            draft.persist(&self.path).map_err(|error| failed(error.error))?;
+        }
+        Trace::map(&file, &self.path)
+    }
+}
