@@ -48,20 +48,20 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     }
     each_within!(1..=8 => l2.partitions);
     each_within!(1..=64 => sm.schedulers, l1.tags_per_cycle, shared.headroom, shared.headroom_when_unused);
-    each_within!(1..=255 => sm.groups, l2.coalescer.requests);
+    each_within!(1..=255 => sm.groups, dispatch.spare_turn, l2.coalescer.requests);
     each_within!(1..=256 => sm.warps, sm.blocks, crossbar.queue);
     each_within!(1..=1024 => sm.count, dram.channels, dram.banks, l2.slices);
     each_within!(1..=2048 => sm.block_threads);
     each_within!(1..=4096 => l1.ways, l2.ways, l2.dirty_ways, l2.partial_ways, sm.thread_registers, sm.register_unit);
     each_within!(1..=1 << 20 => sm.registers, l1.mshr.entries, l1.mshr.waiters, l2.mshr.entries, crossbar.write_credits);
-    each_within!(1..=MAX_CYCLES => dispatch.latency_cycles, crossbar.latency_cycles, l1.request_cycles);
+    each_within!(1..=MAX_CYCLES => dram.refresh_interval_cycles, dispatch.latency_cycles, crossbar.latency_cycles, l1.request_cycles);
     each_within!(0..=MAX_CYCLES => sm.barrier_cycles, sm.cold_start_cycles, sm.greedy_instructions);
-    each_within!(0..=MAX_CYCLES => sm.memory_queue_cycles, dispatch.block_cycles, dispatch.warp_cycles);
+    each_within!(0..=MAX_CYCLES => sm.cold_start_spread_cycles, crossbar.latency_spread_cycles, l2.coalescer.lead_cycles, dispatch.spare_sms, sm.access_issue_cycles, dram.refresh_cycles, sm.memory_queue_cycles, dispatch.block_cycles, dispatch.warp_cycles);
     each_within!(0..=MAX_CYCLES => shared.latency_cycles, l1.latency_cycles, l2.latency_cycles);
     each_within!(0..=MAX_CYCLES => l2.fabric.latency_cycles, dram.latency_cycles, dram.row_miss_cycles, dram.row_cycles);
     each_within!(0..=MAX_CYCLES => dram.write_queue_cycles, crossbar.read_linger_cycles, crossbar.write_linger_cycles);
     each_within!(0.0..=1e4 => l2.request_cycles, l2.read_sector_cycles, l2.write_sector_cycles, l2.atomic_sector_cycles);
-    each_within!(0.0..=1e4 => dram.read_activate_cycles, dram.write_activate_cycles, dram.turnaround_cycles, sm.cold_instruction_cycles);
+    each_within!(0.0..=1e4 => l2.fill_sector_cycles, dram.read_activate_cycles, dram.write_activate_cycles, dram.turnaround_cycles, sm.cold_instruction_cycles);
     each_within!(0.001..=1e6 => dispatch.blocks_per_cycle, l2.fabric.sectors_per_cycle);
     each_within!(0.001..=1e6 => crossbar.send_sectors_per_cycle, crossbar.receive_sectors_per_cycle);
     each_within!(1.0..=1e6 => clock_mhz, dram.gigabytes_per_second);
@@ -86,6 +86,7 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
         constant,
         shuffle,
         system,
+        skipped_access,
         control
     );
     require(matches!(gpu.shared.banks, 8 | 16 | 32 | 64), &["shared.banks"], || {

@@ -59,10 +59,13 @@ tables! {
         greedy_instructions: u32,
         barrier_cycles: u32,
         cold_start_cycles: u32,
+        cold_start_spread_cycles: u32,
         cold_instruction_cycles: f64,
+        code_from_dram: bool,
+        access_issue_cycles: u32,
         memory_queue_cycles: u32,
     }
-    DispatchConfig { latency_cycles: u32, blocks_per_cycle: f64, block_cycles: u32, warp_cycles: u32 }
+    DispatchConfig { latency_cycles: u32, blocks_per_cycle: f64, block_cycles: u32, warp_cycles: u32, spare_sms: u32, spare_turn: u32 }
     Pipe { latency_cycles: u32, interval_cycles: f64 }
     ArithmeticConfig {
         float: Pipe,
@@ -76,6 +79,7 @@ tables! {
         constant: Pipe,
         shuffle: Pipe,
         system: Pipe,
+        skipped_access: Pipe,
         control: Pipe,
     }
     SharedConfig {
@@ -105,6 +109,7 @@ tables! {
     L1MshrConfig { kind: MshrKind, entries: u32, waiters: u32, merge: bool }
     CrossbarConfig {
         latency_cycles: u32,
+        latency_spread_cycles: u32,
         queue: u32,
         combine: bool,
         read_linger_cycles: u32,
@@ -131,6 +136,7 @@ tables! {
         latency_cycles: u32,
         request_cycles: f64,
         read_sector_cycles: f64,
+        fill_sector_cycles: f64,
         write_sector_cycles: f64,
         atomic_sector_cycles: f64,
         mshr: L2MshrConfig,
@@ -138,7 +144,7 @@ tables! {
         fabric: FabricConfig,
     }
     L2MshrConfig { entries: u32 }
-    CoalescerConfig { requests: u32 }
+    CoalescerConfig { requests: u32, lead_cycles: u32 }
     FabricConfig { latency_cycles: u32, sectors_per_cycle: f64 }
     DramConfig {
         gigabytes_per_second: f64,
@@ -154,6 +160,8 @@ tables! {
         write_activate_cycles: f64,
         turnaround_cycles: f64,
         write_queue_cycles: u32,
+        refresh_cycles: u32,
+        refresh_interval_cycles: u32,
     }
 }
 
@@ -172,6 +180,7 @@ impl ArithmeticConfig {
             Class::Shuffle => &self.shuffle,
             Class::System => &self.system,
             Class::Control => &self.control,
+            Class::SkippedAccess => &self.skipped_access,
             Class::Idle => &Pipe { latency_cycles: 1, interval_cycles: 0.0 },
         }
     }

@@ -1,6 +1,6 @@
 //! Gives blocks to SMs.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
 
 use super::time::{Cycle, NEVER, Port, Span};
 use crate::{
@@ -19,22 +19,41 @@ pub(crate) struct Place {
 /// How many SMs each group has. SMs come in pairs, and are numbered group by group.
 pub(crate) fn group_sizes(gpu: &Hardware) -> impl Iterator<Item = u32> {
     let (pairs, odd, groups) = (gpu.sm.count / 2, gpu.sm.count % 2, gpu.sm.groups);
-    (0..groups).map(move |group| 2 * ((pairs + groups - 1 - group) / groups) + odd * u32::from(group == pairs % groups))
+    (0..groups).map(move |group| 2 * ((pairs + group) / groups) + odd * u32::from(group == 0))
 }
 
-/// The SMs that take `blocks` more blocks of the first wave, one each: groups share them evenly,
-/// and a group's are consecutive.
-fn layer(gpu: &Hardware, blocks: u32) -> Vec<u16> {
-    let mut seats = Vec::new();
+/// The SM of each block of the first wave.
+///
+/// Groups take turns, each placing one block on each of its SMs. The first group's spare SMs take turns
+/// of their own, a little more often.
+fn first_wave_order(gpu: &Hardware, blocks: u64) -> Vec<u16> {
     let mut first = 0;
-    for size in group_sizes(gpu) {
-        seats.extend((0..size).map(|rank| (rank, (first + rank) as u16)));
-        first += size;
-    }
+    let mut groups: Vec<Range<u32>> = group_sizes(gpu).map(|size| (first..first + size, first += size).0).collect();
+    let spare = 0..gpu.dispatch.spare_sms.min(groups[0].end);
+    groups[0].start = spare.end;
+
+    // A last, partial layer goes to the spare SMs, and then evenly to the groups.
+    let mut seats: Vec<(u32, u32)> = groups.iter().flat_map(|group| (1..).zip(group.clone())).collect();
+    seats.extend(spare.clone().map(|sm| (0, sm)));
     seats.sort_unstable();
-    let mut sms: Vec<u16> = seats.iter().take(blocks as usize).map(|&(_, sm)| sm).collect();
-    sms.sort_unstable();
-    sms
+    let (layers, rest) = (blocks / u64::from(gpu.sm.count), blocks % u64::from(gpu.sm.count));
+    let mut quotas = vec![layers; gpu.sm.count as usize];
+    seats.iter().take(rest as usize).for_each(|&(_, sm)| quotas[sm as usize] += 1);
+
+    let mut order = Vec::new();
+    for (turn, group) in (0..).zip(groups.iter().cycle().skip(1)) {
+        let spare = spare.clone().filter(|_| turn % gpu.dispatch.spare_turn == 0);
+        for sm in spare.chain(group.clone()) {
+            if let Some(left) = quotas[sm as usize].checked_sub(1) {
+                quotas[sm as usize] = left;
+                order.push(sm as u16);
+            }
+        }
+        if order.len() as u64 == blocks {
+            break;
+        }
+    }
+    order
 }
 
 pub(crate) struct Dispatcher<'a> {
@@ -45,7 +64,6 @@ pub(crate) struct Dispatcher<'a> {
     /// When each SM can take another block.
     sm_free: Vec<Cycle>,
     sm_interval: Cycle,
-    dispatched: u64,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -53,30 +71,30 @@ impl<'a> Dispatcher<'a> {
         let sm_interval =
             gpu.dispatch.block_cycles.max(gpu.dispatch.warp_cycles * kernel.launch().warps() as u32).into();
         let (blocks, sm_free) = (kernel.blocks_from(0), vec![0; gpu.sm.count as usize]);
-        Self { gpu, blocks, free: BinaryHeap::new(), port: Port::default(), sm_free, sm_interval, dispatched: 0 }
+        Self { gpu, blocks, free: BinaryHeap::new(), port: Port::default(), sm_free, sm_interval }
     }
 
-    fn fill(&mut self, place: Place, start: &mut impl FnMut(Place, Block)) -> Result<bool, Damage> {
-        let Some(block) = self.blocks.read()? else { return Ok(false) };
+    fn fill(&mut self, place: Place, start: &mut impl FnMut(Place, Block)) -> Result<(), Damage> {
+        let Some(block) = self.blocks.read()? else { return Ok(()) };
         let sm_free = &mut self.sm_free[usize::from(place.sm)];
         let time = place.time.max(*sm_free);
         *sm_free = time + self.sm_interval;
-        self.dispatched += 1;
         start(Place { time, ..place }, block);
-        Ok(true)
+        Ok(())
     }
 
-    /// Fills the empty GPU, a layer of one block for each SM at a time.
+    /// Fills the empty GPU.
     pub(crate) fn first_wave(
         &mut self,
         time: Cycle,
-        (blocks, blocks_per_sm): (u64, u64),
+        blocks: u64,
         mut start: impl FnMut(Place, Block),
     ) -> Result<(), Damage> {
-        for slot in 0..blocks_per_sm.min(blocks.div_ceil(self.gpu.sm.count.into())) as u16 {
-            for sm in layer(self.gpu, (blocks - self.dispatched).min(self.gpu.sm.count.into()) as u32) {
-                self.fill(Place { time, sm, slot }, &mut start)?;
-            }
+        let mut slots = vec![0; self.gpu.sm.count as usize];
+        for sm in first_wave_order(self.gpu, blocks) {
+            let slot = &mut slots[usize::from(sm)];
+            self.fill(Place { time, sm, slot: *slot }, &mut start)?;
+            *slot += 1;
         }
         Ok(())
     }

@@ -80,7 +80,7 @@ impl<'a> Gpu<'a> {
             Run { shards: &self.shards, shares: (0..self.shards.len()).map(share).collect(), mail, sms_per_share };
 
         let mut dispatcher = Dispatcher::new(gpu, kernel);
-        let wave = (kernel.stored_blocks(), occupancy.blocks_per_sm);
+        let wave = kernel.stored_blocks().min(occupancy.blocks_per_sm * u64::from(gpu.sm.count));
         dispatcher.first_wave(start, wave, |place, block| run.share_of(place.sm).start(place, block))?;
         let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles;
         let epoch = round_trip.min(gpu.dispatch.latency_cycles).min(MAX_EPOCH_CYCLES).into();
@@ -102,6 +102,8 @@ impl<'a> Gpu<'a> {
             report.counters += &std::mem::take::<Counters>(&mut shard.counters);
             shard.end_kernel();
         }
+        report.counters.dram.code_read_sectors = program.code_sectors;
+        report.counters.dram.code_read_bytes = program.code_sectors * gpu.sector.0;
         report.microseconds = report.cycles as f64 / gpu.clock_mhz;
         report.notes.extend(program.notes.iter().map(|&note| note.to_owned()));
         if run.shares.iter().any(|share| lock(share).saw_misaligned()) {

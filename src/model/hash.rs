@@ -9,6 +9,12 @@ pub(crate) fn mix(value: u64) -> u64 {
     (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 
+/// A number up to `most` that looks random, for delays that depend on where a unit lies on the chip.
+#[inline]
+pub(crate) fn scatter(unit: u64, most: u32) -> u64 {
+    ((mix(unit + 1) >> 32) * (u64::from(most) + 1)) >> 32
+}
+
 /// Divides by one number without the processor's slow division.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Places {

@@ -180,6 +180,10 @@ counters! {
         write_bytes: u64,
         /// The part of `read_sectors` that only completed a partly written sector.
         partial_write_read_sectors: u64,
+        /// Sectors of the kernel's own code. They are no part of `read_sectors`, but profilers add them.
+        code_read_sectors: u64,
+        /// Their bytes.
+        code_read_bytes: u64,
         /// Transfers that found their row open.
         row_hits: u64,
         /// Transfers that had to open it.

@@ -13,7 +13,7 @@ const fn latency_slots(class: Class) -> u32 {
     match class {
         Class::Double => 8,
         Class::Special => 16,
-        Class::Tensor | Class::Constant | Class::Shuffle | Class::System => 32,
+        Class::Tensor | Class::Constant | Class::Shuffle | Class::System | Class::SkippedAccess => 32,
         _ => 4,
     }
 }

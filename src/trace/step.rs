@@ -33,12 +33,14 @@ pub enum Class {
     System,
     /// A branch without a record of its own.
     Control,
-    /// Takes an issue slot and nothing else, such as an instruction with no active lane.
+    /// Takes an issue slot and nothing else, such as arithmetic with no active lane.
     Idle,
+    /// A memory instruction with no active lane.
+    SkippedAccess,
 }
 
 impl Class {
-    pub(crate) const ALL: [Class; 13] = {
+    pub(crate) const ALL: [Class; 14] = {
         use Class::*;
         [
             Float,
@@ -54,6 +56,7 @@ impl Class {
             System,
             Control,
             Idle,
+            SkippedAccess,
         ]
     };
 }

@@ -30,6 +30,7 @@ pub(super) struct Dram<'a> {
     channels: Vec<Channel>,
     banks: Vec<Bank>,
     banks_in_channel: Places,
+    refresh_interval: Places,
     sector_bits: u32,
     burst: Fill,
     burst_span: Span,
@@ -48,6 +49,7 @@ impl<'a> Dram<'a> {
             channels: vec![Channel::default(); config.channels as usize],
             banks: bytemuck::zeroed_vec((config.channels * config.banks) as usize),
             banks_in_channel: Places::new(config.banks.into()),
+            refresh_interval: Places::new(config.refresh_interval_cycles.into()),
             sector_bits: geometry.sector_bits,
             burst,
             burst_span: Span::cycles(burst_bytes as f64 * f64::from(config.channels) / bytes_per_cycle),
@@ -71,7 +73,16 @@ impl<'a> Dram<'a> {
     ) -> Cycle {
         counters.read_sectors += u64::from(geometry::count(sectors));
         counters.read_bytes += u64::from(geometry::count(sectors)) << self.sector_bits;
-        self.transfer(place, sectors, false, at, counters) + self.latency()
+        let start = self.transfer(place, sectors, false, at, counters);
+        self.after_refresh(place, start) + self.latency()
+    }
+
+    /// Other banks keep the bus busy meanwhile, so a refresh only delays the reads that meet it.
+    #[inline]
+    fn after_refresh(&self, (channel, row): (usize, u64), at: Cycle) -> Cycle {
+        let bank = channel as u64 * self.banks_in_channel.count() + self.banks_in_channel.deal(row).1;
+        let (_, since_refresh) = self.refresh_interval.divide(at + self.refresh_interval.pick(bank));
+        at + Cycle::from(self.config.refresh_cycles).saturating_sub(since_refresh)
     }
 
     /// Returns when the channel's queue has room for it.

@@ -5,13 +5,18 @@
 
 use bytemuck::Zeroable;
 
-use super::{AddressMap, dram::Dram, request_coalescer::RequestCoalescer};
+use super::{
+    AddressMap,
+    dram::Dram,
+    request_coalescer::{RequestCoalescer, Verdict},
+};
 use crate::{
     config::{Hardware, L2Config, L2Write},
     model::{
         cache::{Cache, Entry, Slot},
         dispatch::group_sizes,
         geometry::{Fill, Geometry, Parts, Sectors, count},
+        hash::scatter,
         request::{Kind, Request},
         ring::{Ring, Ticket},
         time::{Cycle, Port, Span},
@@ -55,6 +60,7 @@ struct Requester {
 struct Costs {
     request: Span,
     read_sector: Span,
+    fill_sector: Span,
     write_sector: Span,
     atomic_sector: Span,
     fabric_sector: Span,
@@ -74,6 +80,7 @@ pub(super) struct L2<'a> {
     costs: Costs,
     fill: Fill,
     crossbar_latency: Cycle,
+    crossbar_spread: u32,
 }
 
 impl<'a> L2<'a> {
@@ -98,12 +105,14 @@ impl<'a> L2<'a> {
             costs: Costs {
                 request: Span::cycles(config.request_cycles),
                 read_sector: Span::cycles(config.read_sector_cycles),
+                fill_sector: Span::cycles(config.fill_sector_cycles),
                 write_sector: Span::cycles(config.write_sector_cycles),
                 atomic_sector: Span::cycles(config.atomic_sector_cycles),
                 fabric_sector: Span::cycles(slices_in_partition / config.fabric.sectors_per_cycle),
             },
             fill: geometry.fill(config.fill.0),
             crossbar_latency: gpu.crossbar.latency_cycles.into(),
+            crossbar_spread: gpu.crossbar.latency_spread_cycles,
             map,
         }
     }
@@ -133,8 +142,9 @@ impl<'a> L2<'a> {
                 self.atomic(near, request, counters) + Cycle::from(self.config.latency_cycles)
             }
         };
+        let distance = scatter(u64::from(request.sm) << u16::BITS | near as u64, self.crossbar_spread);
         // Even a read that joins another at the last moment crosses the slice's pipeline.
-        answered.max(request.time + Cycle::from(self.config.latency_cycles)) + self.crossbar_latency
+        answered.max(request.time + Cycle::from(self.config.latency_cycles)) + self.crossbar_latency + distance
     }
 
     #[inline]
@@ -142,7 +152,10 @@ impl<'a> L2<'a> {
         let (group, sectors, now) = (self.requesters[usize::from(request.sm)].group, request.sectors, request.time);
         let (slot, room) = self.claim(near, request, counters);
         let latest = self.slices[near].tags.entry(slot).state.coalescer_entry;
-        if let Some(answered) = self.coalescer.join(latest, group, sectors, now) {
+        // The coalescer stands right before the slice, so a request queues before it gets there.
+        let arrives = now.max(self.slices[near].port.free().saturating_sub(self.config.coalescer.lead_cycles.into()));
+        let verdict = self.coalescer.offer(latest, group, sectors, arrives);
+        if let Verdict::Joins(answered) = verdict {
             counters.l2.coalesced_sectors += u64::from(count(sectors));
             return answered;
         }
@@ -153,13 +166,10 @@ impl<'a> L2<'a> {
         let (ready, lookups) = self.look_up(near, slot, request, sectors, fill, counters);
         counters.l2.read += &lookups;
         let answered = turn.max(room).max(ready) + Cycle::from(self.config.latency_cycles);
-        self.coalescer.open(
-            &mut self.slices[near].tags.entry(slot).state.coalescer_entry,
-            group,
-            sectors,
-            now,
-            answered,
-        );
+        if let Verdict::Leads = verdict {
+            let latest = &mut self.slices[near].tags.entry(slot).state.coalescer_entry;
+            self.coalescer.open(latest, group, sectors, now, answered);
+        }
         answered
     }
 
@@ -231,6 +241,7 @@ impl<'a> L2<'a> {
             self.cross_fabric(slice, count(sectors), now)
                 .max(start.max(turn).max(room).max(ready) + self.fabric_latency())
         };
+        self.slices[slice].port.reserve(now, self.costs.fill_sector.times(count(sectors)));
         self.slices[slice].mshrs.push(ends);
         ends
     }
@@ -284,7 +295,12 @@ impl<'a> L2<'a> {
         counters.l2.atomic += &lookups;
         self.drop_copies(slot, request, None);
         let done = turn.max(room).max(ready).max(self.soil(slot, request, counters));
-        if near == home { done } else { self.cross_fabric(home, count(sectors), now).max(done + self.fabric_latency()) }
+        if near == home {
+            return done;
+        }
+        let answer = if request.kind.returns_data() { count(sectors) } else { 0 };
+        let crossed = self.cross_fabric(home, count(sectors), now).max(self.cross_fabric(near, answer, now));
+        crossed.max(done + self.fabric_latency())
     }
 
     /// Removes the copies of a line that a write has made stale: all but that in slice `kept`.

@@ -17,6 +17,15 @@ struct Entry {
     room: u8,
 }
 
+pub(super) enum Verdict {
+    /// It shares an answer that leaves the slice at this time.
+    Joins(Cycle),
+    /// It goes to the slice, and may open an entry.
+    Leads,
+    /// It met an entry for other sectors of its line, closed that, and opens none.
+    Alone,
+}
+
 /// A line's entries form a chain from its tag, so finding them takes no table.
 pub(super) struct RequestCoalescer {
     entries: Ring<Entry>,
@@ -28,17 +37,22 @@ impl RequestCoalescer {
         Self { entries: Ring::new(), followers: (requests - 1) as u8 }
     }
 
-    /// Joins the group's latest entry for a line, if it can, and returns when that is answered.
+    /// What becomes of a read, given the head of its line's chain.
     #[inline]
-    pub(super) fn join(&mut self, mut ticket: Ticket, group: u8, sectors: Sectors, now: Cycle) -> Option<Cycle> {
-        loop {
-            let entry = self.entries.get(ticket)?;
-            if entry.group == group {
-                entry.room = entry.room.checked_sub(1).filter(|_| entry.sectors == sectors && entry.closes > now)?;
-                return Some(entry.closes);
+    pub(super) fn offer(&mut self, mut ticket: Ticket, group: u8, sectors: Sectors, now: Cycle) -> Verdict {
+        while let Some(entry) = self.entries.get(ticket) {
+            if entry.room > 0 && entry.closes > now {
+                if entry.sectors != sectors {
+                    entry.room = 0;
+                    return Verdict::Alone;
+                } else if entry.group == group {
+                    entry.room -= 1;
+                    return Verdict::Joins(entry.closes);
+                }
             }
             ticket = entry.previous;
         }
+        Verdict::Leads
     }
 
     /// Puts a new entry at the head of a line's chain.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use bytemuck::Zeroable;
 
 use super::{
+    Context,
     coalescer::Piece,
     mshr::Mshrs,
     outbox::Outbox,
@@ -169,8 +170,13 @@ impl L1 {
     }
 
     /// Goes on with the backlog, as far as L2's answers allow.
-    pub(super) fn resume(&mut self, program: &Program, scoreboard: &mut Scoreboard, counters: &mut L1Counters) {
-        let mut now = self.pipeline.free();
+    pub(super) fn resume(&mut self, context: &mut Context, scoreboard: &mut Scoreboard) {
+        let (program, counters, mut now) = (context.program, &mut context.counters.l1, self.pipeline.free());
+        // A fetch resumes when an answer arrives. A write resumes once its credit is known, which is now.
+        if self.backlog.front().is_some_and(|(job, _)| !job.access.purpose.kind().returns_data()) {
+            counters.stall_cycles.write_credits += context.epoch_start.saturating_sub(now);
+            now = now.max(context.epoch_start);
+        }
         while let Some(&(mut job, piece)) = self.backlog.front() {
             if self.process(program, &mut job, &piece, &mut now, counters).is_err() {
                 break;
@@ -217,7 +223,7 @@ impl L1 {
                     }
                     request.ticket = self.open_fetch(holder, self.mshrs.fetches.expired(), 0, job);
                 } else {
-                    self.await_credit(program, now, counters)?;
+                    self.outbox.find_credit(program).then_some(()).ok_or(Stopped)?;
                 }
                 self.remove(program, set, piece.line, now, counters);
                 counters.atomic_sectors += u64::from(count(piece.sectors));
@@ -351,7 +357,7 @@ impl L1 {
         now: &mut Cycle,
         counters: &mut L1Counters,
     ) -> Result<(), Stopped> {
-        self.await_credit(program, now, counters)?;
+        self.outbox.find_credit(program).then_some(()).ok_or(Stopped)?;
         let (mut sent, whole) = (*piece, piece.sectors & !piece.partial);
         if keep == Keep::Never {
             self.remove(program, set, piece.line, now, counters);
@@ -449,14 +455,9 @@ impl L1 {
     #[inline(always)]
     fn send(&mut self, program: &Program, request: Request, now: &mut Cycle, counters: &mut L1Counters) {
         let room = self.outbox.push(program, Request { time: *now, ..request });
-        counters.stall_cycles.send_queue += room - std::mem::replace(now, room);
-    }
-
-    #[inline(always)]
-    fn await_credit(&mut self, program: &Program, now: &mut Cycle, counters: &mut L1Counters) -> Result<(), Stopped> {
-        let (before, has_credit) = (*now, self.outbox.await_credit(program, now));
-        counters.stall_cycles.write_credits += *now - before;
-        if has_credit { Ok(()) } else { Err(Stopped) }
+        let stalls = &mut counters.stall_cycles;
+        let cause = if self.outbox.short_of_credit(room) { &mut stalls.write_credits } else { &mut stalls.send_queue };
+        *cause += room - std::mem::replace(now, room);
     }
 
     #[cold]

@@ -112,7 +112,7 @@ impl LoadStoreUnit {
     }
 
     #[inline]
-    fn use_banks(&mut self, wavefronts: u32, now: Cycle, time: Cycle) -> Cycle {
+    pub(super) fn use_banks(&mut self, wavefronts: u32, now: Cycle, time: Cycle) -> Cycle {
         self.data.reserve(now, Span::CYCLE.times(wavefronts)).max(time) + Cycle::from(wavefronts)
     }
 

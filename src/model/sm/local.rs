@@ -1,26 +1,27 @@
 //! Where local memory lies. A word of all 32 lanes takes 128 consecutive bytes, so equal indices coalesce.
 
-use super::banks::WORD_BYTES;
+use super::{banks::WORD_BYTES, program::MAX_SM_WARPS};
 use crate::trace::LANES;
 
 /// Above any virtual address.
 const BASE: u64 = 1 << 60;
-/// Warps take turns at pages, so that the memory in use is dense however little each thread has.
-const PAGE_WORDS: u64 = 32;
+/// Room for every offset of every lane.
+const STACK_BITS: u32 = u32::BITS + LANES.ilog2();
 
-/// One of the GPU's places for a resident warp.
+/// The local memory of one of the GPU's places for a resident warp.
 #[derive(Clone, Copy)]
-pub(super) struct Stack {
-    pub number: u64,
-    pub of: u64,
-}
+pub(super) struct Stack(u64);
 
 impl Stack {
+    #[inline]
+    pub(super) fn of(sm: u16, warp: usize) -> Self {
+        Self(BASE + ((u64::from(sm) * MAX_SM_WARPS as u64 + warp as u64) << STACK_BITS))
+    }
+
     /// The address of a lane's byte at `offset`.
     #[inline]
     pub(super) fn address(self, lane: usize, offset: u64) -> u64 {
         let (word, byte) = (u64::from(offset as u32 / WORD_BYTES), offset % u64::from(WORD_BYTES));
-        let row = (word / PAGE_WORDS * self.of + self.number) * PAGE_WORDS + word % PAGE_WORDS;
-        BASE + (row * LANES as u64 + lane as u64) * u64::from(WORD_BYTES) + byte
+        self.0 + (word * LANES as u64 + lane as u64) * u64::from(WORD_BYTES) + byte
     }
 }

@@ -18,7 +18,8 @@ use crate::{
     bits::ones,
     model::{
         dispatch::Place,
-        time::{Cycle, NEVER, Span},
+        hash::scatter,
+        time::{Cycle, NEVER, Port, Span},
     },
     trace::Block,
 };
@@ -36,7 +37,10 @@ pub(super) struct Sm {
     /// Warps that wait for L1's pipeline. Only the first is in `due`.
     line_for_l1: VecDeque<usize>,
     code: CodeFrontier,
+    constant_cache: Port,
     pub arriving: VecDeque<(Place, Block)>,
+    /// When it has the kernel's first instructions and its parameters.
+    warm_from: Cycle,
     resident_blocks: usize,
     pub last_exit: Cycle,
     /// Cycles before `last_exit` in which it had no block.
@@ -45,6 +49,7 @@ pub(super) struct Sm {
 
 impl Sm {
     pub(super) fn new(program: &Program, number: u16) -> Self {
+        let config = &program.gpu.sm;
         Self {
             number,
             warps: (0..program.sm_warps()).map(|_| Warp::default()).collect(),
@@ -54,7 +59,11 @@ impl Sm {
             due: WakeQueue::new(program.sm_warps()),
             line_for_l1: VecDeque::new(),
             code: CodeFrontier::default(),
+            constant_cache: Port::default(),
             arriving: VecDeque::new(),
+            warm_from: program.start
+                + Cycle::from(config.cold_start_cycles)
+                + scatter(number.into(), config.cold_start_spread_cycles),
             resident_blocks: 0,
             last_exit: program.start,
             idle_cycles: 0,
@@ -72,7 +81,7 @@ impl Sm {
     /// Acts on the answers that L1 has been given.
     pub(super) fn wake(&mut self, context: &mut Context) {
         if self.unit.l1.idle() == NEVER {
-            self.unit.l1.resume(context.program, &mut self.unit.scoreboard, &mut context.counters.l1);
+            self.unit.l1.resume(context, &mut self.unit.scoreboard);
             self.call_next_in_line(context.program, context.epoch_start);
         }
         for (warp, ready) in self.unit.scoreboard.woken.drain(..) {
@@ -103,10 +112,10 @@ impl Sm {
             {
                 context.outcome.events += 1;
                 let first_in_line = self.line_for_l1.pop_front_if(|first| *first == warp).is_some();
-                let none_called = first_in_line || self.line_for_l1.is_empty();
+                let first = self.line_for_l1.front().copied();
                 let next = self.advance(context, warp, now, first_in_line)?;
                 self.due.set(warp, next);
-                if none_called {
+                if first_in_line || first != self.line_for_l1.front().copied() {
                     self.call_next_in_line(context.program, now);
                 }
             }
@@ -123,13 +132,14 @@ impl Sm {
         }
         self.resident_blocks += 1;
         self.blocks[slot].start(block.index(), program.block_warps);
-        let (time, mut entries) =
-            (place.time.max(program.start + Cycle::from(program.gpu.sm.cold_start_cycles)), block.warps());
+        let (time, mut entries) = (place.time.max(self.warm_from), block.warps());
         for index in slot * program.block_warps..(slot + 1) * program.block_warps {
             let warp = &mut self.warps[index];
             entries.open_next(&mut warp.reader)?;
             context.outcome.records += u64::from(warp.fetch(program)?);
-            warp.restart(self.code.reach(program, warp.form, time));
+            let behind_first =
+                (index - slot * program.block_warps) as u64 * Cycle::from(program.gpu.dispatch.warp_cycles);
+            warp.restart(self.code.reach(program, warp.form, time) + behind_first);
             self.due.set(index, warp.time);
         }
         Ok(())
@@ -137,11 +147,11 @@ impl Sm {
 
     /// Runs a warp until it has to wait. Returns until when, or [`NEVER`] if something else will wake it.
     #[inline(always)]
-    fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut first_in_line: bool) -> Result<Cycle> {
+    fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut called: bool) -> Result<Cycle> {
         let (program, horizon) = (context.program, now + RUN_AHEAD_CYCLES);
         self.warps[index].time = self.warps[index].time.max(now);
         loop {
-            if let Some(wake) = self.run_steps(program, index, now, &mut first_in_line) {
+            if let Some(wake) = self.run_steps(program, index, now) {
                 return Ok(wake);
             }
             let (opens, warp) = (self.l1_opens(program), &mut self.warps[index]);
@@ -153,15 +163,13 @@ impl Sm {
                     return Ok(warp.time);
                 }
                 Action::Global(access) | Action::Local(access) | Action::Bulk(access) => {
-                    if opens > warp.time || !(first_in_line || self.line_for_l1.is_empty()) {
-                        if first_in_line {
-                            self.line_for_l1.push_front(index)
-                        } else {
-                            self.line_for_l1.push_back(index)
-                        }
+                    if !std::mem::take(&mut called) && (opens > warp.time || !self.line_for_l1.is_empty()) {
+                        // L1 takes the schedulers in turn, and a greedy one offers the same warp again.
+                        let ahead = if warp.in_burst { self.schedulers.len() - 1 } else { usize::MAX };
+                        self.line_for_l1.insert(ahead.min(self.line_for_l1.len()), index);
                         return Ok(NEVER);
                     }
-                    first_in_line = true;
+                    warp.in_burst = true;
                     (Sequence::Loads, access.purpose.joins_copy_group())
                 }
                 Action::Shared(_) => (Sequence::SharedLoads, false),
@@ -178,8 +186,7 @@ impl Sm {
                 joins_group
                     .then(|| scoreboard.cell(index, Sequence::CopyGroups, warp.started[Sequence::CopyGroups as usize]))
             };
-            let (sms, sm_warps) = (u64::from(program.gpu.sm.count), program.sm_warps() as u64);
-            let stack = Stack { number: u64::from(self.number) * sm_warps + index as u64, of: sms * sm_warps };
+            let stack = Stack::of(self.number, index);
             let issue = Issue { op, form: warp.form, reader: &mut warp.reader, cell, stack, now, time: warp.time };
             let done = self.unit.execute(context, issue)?;
             // A bulk copy runs behind the warp.
@@ -201,16 +208,17 @@ impl Sm {
 
     /// Runs the steps that lead to a warp's record. If it has to wait first, returns until when.
     #[inline(always)]
-    fn run_steps(&mut self, program: &Program, index: usize, now: Cycle, first_in_line: &mut bool) -> Option<Cycle> {
-        let (warp, scoreboard) = (&mut self.warps[index], &mut self.unit.scoreboard);
+    fn run_steps(&mut self, program: &Program, index: usize, now: Cycle) -> Option<Cycle> {
+        let (warp, unit) = (&mut self.warps[index], &mut self.unit);
         let scheduler = &mut self.schedulers[usize::from(program.scheduler_of[index])];
         for step in &program.steps[warp.step as usize..program.ops[warp.form as usize].steps.end as usize] {
             if step.awaits_memory != 0 || step.awaits_shared != 0 {
                 let [loads, shared_loads, _] = warp.started;
                 let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
                 let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
-                let ready = scoreboard.ready(index, Sequence::Loads, awaited).unwrap_or(NEVER);
-                let ready = scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()).unwrap_or(0).max(ready);
+                let ready = unit.scoreboard.ready(index, Sequence::Loads, awaited).unwrap_or(NEVER);
+                let ready =
+                    unit.scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()).unwrap_or(0).max(ready);
                 if ready > warp.time {
                     warp.greedy_slots = 0;
                     if ready == NEVER {
@@ -228,10 +236,17 @@ impl Sm {
                 warp.matrices_done[0] = scheduler.book_async_tensor(step.async_tensor_span, warp.time) + latency;
             }
             warp.time += Cycle::from(step.cycles);
+            if step.constant_span != Span::default() {
+                self.constant_cache.reserve(now, step.constant_span);
+                warp.time = warp.time.max(self.constant_cache.free());
+            }
+            if step.bank_passes != 0 {
+                warp.time = warp.time.max(unit.use_banks(step.bank_passes, now, 0));
+            }
             match warp.greedy_slots.checked_sub(step.slots.max(1)) {
                 Some(left) => warp.greedy_slots = left,
                 None => {
-                    (warp.time, warp.greedy_slots, *first_in_line) =
+                    (warp.time, warp.greedy_slots, warp.in_burst) =
                         (warp.time.max(behind_others), program.greedy_slots, false)
                 }
             }

@@ -23,21 +23,34 @@ pub(super) struct Outbox {
     receive: Port,
     debts: Ring<Debt>,
     owed: u32,
+    credit_from: Cycle,
 }
 
 impl Outbox {
     pub(super) fn new() -> Self {
-        Self { queue: Ring::new(), send: Port::default(), receive: Port::default(), debts: Ring::new(), owed: 0 }
+        Self {
+            queue: Ring::new(),
+            send: Port::default(),
+            receive: Port::default(),
+            debts: Ring::new(),
+            owed: 0,
+            credit_from: 0,
+        }
     }
 
-    /// Advances `now` until a write has credit. Returns false if L2 has yet to say when that is.
+    /// Whether it is known when another write has credit to leave.
     #[inline]
-    pub(super) fn await_credit(&mut self, program: &Program, now: &mut Cycle) -> bool {
+    pub(super) fn find_credit(&mut self, program: &Program) -> bool {
         while self.owed >= program.gpu.crossbar.write_credits {
             let Some(debt) = self.debts.pop_if(|debt| debt.repaid != NEVER) else { return false };
-            (*now, self.owed) = (debt.repaid.max(*now), self.owed - debt.sectors);
+            (self.credit_from, self.owed) = (debt.repaid.max(self.credit_from), self.owed - debt.sectors);
         }
         true
+    }
+
+    /// Whether a write in the queue at `now` still waits for its credit.
+    pub(super) fn short_of_credit(&self, now: Cycle) -> bool {
+        self.credit_from > now
     }
 
     #[inline]
@@ -98,7 +111,7 @@ impl Outbox {
         } else {
             request.ticket = self.debts.push(Debt { repaid: NEVER, sectors: flits });
             self.owed += flits;
-            room + Cycle::from(crossbar.write_linger_cycles)
+            (room + Cycle::from(crossbar.write_linger_cycles)).max(self.credit_from)
         };
         request.time = self.send.reserve(ready, program.send_sector.times(flits));
         self.queue.push(request);

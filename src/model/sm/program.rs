@@ -18,7 +18,9 @@ use crate::{
     trace::{Caching, Class, Instruction, Kernel, Lanes, OperandKind, Operation, Space, Step},
 };
 
-const MAX_SM_WARPS: usize = 256;
+pub(super) const MAX_SM_WARPS: usize = 256;
+const INSTRUCTION_BYTES: u64 = 16;
+const MAX_CODE_BYTES: u64 = 1 << 20;
 
 /// A [`Step`] in cycles. A record's last step also issues the record's own instruction.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +33,10 @@ pub(super) struct TimedStep {
     pub pipe_span: Span,
     pub async_tensor_span: Span,
     pub slots: u32,
+    /// The schedulers share the constant cache.
+    pub constant_span: Span,
+    /// Instructions that pass over shared memory's banks without being accesses.
+    pub bank_passes: u32,
     /// For a warp that has its scheduler to itself.
     pub cycles: u32,
 }
@@ -74,6 +80,8 @@ pub(super) struct Op<'a> {
     pub code_position: u64,
     /// What fetching the code that leads here costs an SM, the first time.
     pub cold_cycles: Cycle,
+    /// What running that code takes, which the fetch overlaps.
+    pub warm_cycles: Cycle,
 }
 
 pub(crate) struct Program<'a> {
@@ -98,6 +106,7 @@ pub(crate) struct Program<'a> {
     pub(super) send_sector: Span,
     pub(super) receive_sector: Span,
     pub(super) tag_span: Span,
+    pub code_sectors: u64,
     pub notes: BTreeSet<&'static str>,
 }
 
@@ -106,6 +115,13 @@ static END: Instruction = Instruction::control(Operation::Nothing);
 impl<'a> Program<'a> {
     pub(crate) fn new(gpu: &'a Hardware, kernel: &'a Kernel, occupancy: &Occupancy, start: Cycle) -> Result<Self> {
         let (tables, geometry) = (&kernel.tables, Geometry::new(gpu.line, gpu.sector));
+        let pcs = || tables.instructions.iter().filter_map(|instruction| instruction.pc);
+        // A trace of several functions, or with absolute program counters, spans more than it runs.
+        let code_bytes = pcs()
+            .max()
+            .unwrap_or(0)
+            .min(kernel.warp_instructions().saturating_mul(INSTRUCTION_BYTES))
+            .min(MAX_CODE_BYTES);
         let mut program = Self {
             gpu,
             file: kernel.file(),
@@ -125,6 +141,7 @@ impl<'a> Program<'a> {
             send_sector: Span::cycles(1.0 / gpu.crossbar.send_sectors_per_cycle),
             receive_sector: Span::cycles(1.0 / gpu.crossbar.receive_sectors_per_cycle),
             tag_span: Span::cycles(1.0 / f64::from(gpu.l1.tags_per_cycle)),
+            code_sectors: if gpu.sm.code_from_dram { code_bytes.div_ceil(gpu.sector.0) } else { 0 },
             notes: BTreeSet::new(),
         };
         let step_lists: Vec<_> = tables.step_lists.iter().map(|steps| program.add_steps(steps)).collect();
@@ -133,6 +150,8 @@ impl<'a> Program<'a> {
             let (steps, slots) = step_lists[form.step_list as usize].clone();
             let action = program.action(instruction, form.operand, lanes.as_deref());
             let code_position = instruction.pc.map_or(0, |pc| pc.saturating_add(1));
+            let warm_cycles =
+                program.steps[steps.start as usize..steps.end as usize].iter().map(|step| u64::from(step.cycles)).sum();
             let cold_cycles = (slots as f64 * gpu.sm.cold_instruction_cycles) as Cycle;
             program.ops.push(Op {
                 steps,
@@ -142,6 +161,7 @@ impl<'a> Program<'a> {
                 instruction,
                 code_position,
                 cold_cycles,
+                warm_cycles,
             });
         }
         let (action, operand) = (Action::End, OperandKind::None);
@@ -153,6 +173,7 @@ impl<'a> Program<'a> {
             instruction: &END,
             code_position: 0,
             cold_cycles: 0,
+            warm_cycles: 0,
         });
         Ok(program)
     }
@@ -247,12 +268,17 @@ fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
     let exposed = |class: Class| u64::from(step.depth(class)) * u64::from(gpu.arithmetic.pipe(class).latency_cycles);
     let slots = step.instructions() + u64::from(issues_record);
     let cycles = (slots + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
+    let cycles = cycles.max(u64::from(issues_record) * u64::from(gpu.sm.access_issue_cycles));
     TimedStep {
         awaits_memory: step.awaits_memory,
         awaits_shared: if step.awaits_shared == 0 { 0 } else { step.awaits_shared.trailing_zeros() as u8 + 1 },
         pipe: pipe as u8,
         pipe_span: Span::cycles(busy(pipe).min(u32::MAX.into())),
         async_tensor_span: Span::cycles(busy(Class::AsyncTensor).min(u32::MAX.into())),
+        bank_passes: [Class::Shuffle, Class::System, Class::SkippedAccess]
+            .into_iter()
+            .fold(0, |sum, class| step.count(class).saturating_add(sum)),
+        constant_span: Span::cycles((busy(Class::Constant) / f64::from(gpu.sm.schedulers)).min(u32::MAX.into())),
         slots: slots.try_into().unwrap_or(u32::MAX),
         cycles: cycles.try_into().unwrap_or(u32::MAX),
     }

@@ -19,6 +19,8 @@ pub(super) struct Warp {
     pub step: u32,
     /// Instructions that it may still issue ahead of the other warps of its scheduler.
     pub greedy_slots: u32,
+    /// Whether it has used L1 since it last had to wait for its scheduler.
+    pub in_burst: bool,
     /// How many it has started of each of the scoreboard's sequences.
     pub started: [u32; 3],
     pub copy_groups_awaited: u32,
@@ -76,6 +78,6 @@ impl CodeFrontier {
                 fetched: self.fetched.max(time) + op.cold_cycles,
             };
         }
-        time.max(self.fetched)
+        time.max(self.fetched.saturating_sub(op.warm_cycles))
     }
 }

@@ -62,6 +62,7 @@ impl<'a> WarpImporter<'a> {
             Meaning::Control(instruction) if instruction.operation == Operation::Exit && !is_last => {
                 folder.arithmetic(Class::Control, 0, &[]);
             }
+            Meaning::Access { .. } if mask == 0 => folder.arithmetic(Class::SkippedAccess, 0, &statement.writes),
             _ if mask == 0 => folder.arithmetic(Class::Idle, 0, &[]),
             Meaning::Control(instruction) => {
                 let id = *statement.ids[0].get_or_insert_with(|| kernel.instruction(instruction.clone()));
