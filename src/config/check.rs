@@ -61,7 +61,7 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     each_within!(0..=MAX_CYCLES => l2.fabric.latency_cycles, dram.latency_cycles, dram.row_miss_cycles, dram.row_cycles);
     each_within!(0..=MAX_CYCLES => dram.write_queue_cycles, crossbar.read_linger_cycles, crossbar.write_linger_cycles);
     each_within!(0.0..=1e4 => l2.request_cycles, l2.read_sector_cycles, l2.write_sector_cycles, l2.atomic_sector_cycles);
-    each_within!(0.0..=1e4 => l2.fill_sector_cycles, dram.read_activate_cycles, dram.write_activate_cycles, dram.turnaround_cycles, sm.cold_instruction_cycles);
+    each_within!(0.0..=1e4 => l2.atomic_repeat_cycles, l2.float_atomic_repeat_cycles, l2.fill_sector_cycles, dram.read_activate_cycles, dram.write_activate_cycles, dram.turnaround_cycles, sm.cold_instruction_cycles);
     each_within!(0.001..=1e6 => dispatch.blocks_per_cycle, l2.fabric.sectors_per_cycle);
     each_within!(0.001..=1e6 => crossbar.send_sectors_per_cycle, crossbar.receive_sectors_per_cycle);
     each_within!(1.0..=1e6 => clock_mhz, dram.gigabytes_per_second);

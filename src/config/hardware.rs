@@ -139,6 +139,8 @@ tables! {
         fill_sector_cycles: f64,
         write_sector_cycles: f64,
         atomic_sector_cycles: f64,
+        atomic_repeat_cycles: f64,
+        float_atomic_repeat_cycles: f64,
         mshr: L2MshrConfig,
         coalescer: CoalescerConfig,
         fabric: FabricConfig,

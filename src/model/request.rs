@@ -37,7 +37,7 @@ pub(crate) struct Request {
     pub sm: u16,
     pub kind: Kind,
     pub sectors: Sectors,
-    /// For a write: the sectors that it does not cover.
+    /// The sectors that take longer: those that a write does not cover, or those of a floating-point atomic.
     pub partial: Sectors,
     /// For an atomic: passes over sectors. For a read: the fill that it asks of L2.
     pub detail: u8,

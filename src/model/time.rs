@@ -27,6 +27,14 @@ impl Span {
     }
 }
 
+impl std::ops::Add for Span {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
 /// A port, bus or unit that serves one user at a time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Port {

@@ -17,6 +17,8 @@ pub struct Instruction {
     pub width: u8,
     /// How it asks to be cached.
     pub hints: Hints,
+    /// For an atomic or a reduction: whether it works on floating-point numbers.
+    pub floating_point: bool,
     /// Its byte offset in the function.
     pub pc: Option<u64>,
     /// Its spelling in the source, such as `LDG.E.64`.
@@ -31,7 +33,7 @@ impl Instruction {
     /// An access of `width` bytes per lane.
     pub const fn access(operation: Operation, space: Space, width: u8) -> Self {
         let hints = Hints { caching: Caching::Default, read_only: false, l2_prefetch_bytes: 0 };
-        Self { operation, space, width, hints, pc: None, opcode: None, file: None, line: None }
+        Self { operation, space, width, hints, floating_point: false, pc: None, opcode: None, file: None, line: None }
     }
 
     /// An instruction without lane addresses.

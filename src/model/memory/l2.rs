@@ -15,7 +15,7 @@ use crate::{
     model::{
         cache::{Cache, Entry, Slot},
         dispatch::group_sizes,
-        geometry::{Fill, Geometry, Parts, Sectors, count},
+        geometry::{Fill, Geometry, Line, Parts, Sectors, count},
         hash::scatter,
         request::{Kind, Request},
         ring::{Ring, Ticket},
@@ -49,6 +49,8 @@ struct Slice {
     fabric: Port,
     /// When each fetch in flight ends.
     mshrs: Ring<Cycle>,
+    /// An atomic on the same sectors has to wait for this one's result.
+    last_atomic: (Line, Sectors),
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +65,8 @@ struct Costs {
     fill_sector: Span,
     write_sector: Span,
     atomic_sector: Span,
+    /// For integers, and for floating point.
+    atomic_repeat: [Span; 2],
     fabric_sector: Span,
 }
 
@@ -89,7 +93,7 @@ impl<'a> L2<'a> {
         let slice = |index: u32| {
             let (sets, ways) = (if map.shard(index as u16) == shard { map.sets() } else { 0 }, config.ways as usize);
             let tags = Cache::new(sets, ways, config.replacement);
-            Slice { tags, written: Vec::new(), port: Port::default(), fabric: Port::default(), mshrs: Ring::new() }
+            Slice { tags, written: Vec::new(), port: Port::default(), fabric: Port::default(), mshrs: Ring::new(), last_atomic: (0, 0) }
         };
         let requester = |group: u32| Requester { group: group as u8, partition: (group % config.partitions) as u8 };
         let requesters = group_sizes(gpu).zip(0..).flat_map(|(size, group)| vec![requester(group); size as usize]);
@@ -108,6 +112,7 @@ impl<'a> L2<'a> {
                 fill_sector: Span::cycles(config.fill_sector_cycles),
                 write_sector: Span::cycles(config.write_sector_cycles),
                 atomic_sector: Span::cycles(config.atomic_sector_cycles),
+                atomic_repeat: [config.atomic_repeat_cycles, config.float_atomic_repeat_cycles].map(Span::cycles),
                 fabric_sector: Span::cycles(slices_in_partition / config.fabric.sectors_per_cycle),
             },
             fill: geometry.fill(config.fill.0),
@@ -288,7 +293,10 @@ impl<'a> L2<'a> {
     /// Atomics run at the home slice.
     fn atomic(&mut self, near: usize, request: &Request, counters: &mut Counters) -> Cycle {
         let (home, now, sectors) = (usize::from(request.home_slice), request.time, request.sectors);
-        let cost = self.costs.request.max(self.costs.atomic_sector.times(request.detail.into()));
+        let (line, earlier) = std::mem::replace(&mut self.slices[home].last_atomic, (request.line, sectors));
+        let fresh = count(if line == request.line { sectors & !earlier } else { sectors });
+        let repeat = self.costs.atomic_repeat[usize::from(request.partial != 0)];
+        let cost = self.costs.request.max(self.costs.atomic_sector.times(fresh) + repeat.times(u32::from(request.detail) - fresh));
         let turn = self.slices[home].port.reserve(now, cost);
         let (slot, room) = self.claim(home, request, counters);
         let (ready, lookups) = self.look_up(home, slot, request, sectors, self.fill, counters);

@@ -73,7 +73,10 @@ pub(super) enum Keep {
 pub(super) struct Access {
     pub purpose: Purpose,
     pub keep: Keep,
+    /// How many MSHR entries may be in use before it has to wait for one.
+    pub mshr_entries: u32,
     pub l2_fill: Fill,
+    pub floating_point: bool,
 }
 
 /// An access in the pipeline, and what is known so far of when it completes.
@@ -111,11 +114,9 @@ pub(super) struct L1 {
 impl L1 {
     pub(super) fn new(program: &Program) -> Self {
         let (config, sets) = (&program.gpu.l1, program.l1_sets.count() as u32);
-        // A fetch needs a line to land in.
-        let lines = if config.mshr.kind == MshrKind::Line { sets * config.ways } else { u32::MAX };
         Self {
             tags: Cache::new(sets as usize, config.ways as usize, config.replacement),
-            mshrs: Mshrs::new(config.mshr.entries.min(lines)),
+            mshrs: Mshrs::new(),
             instruction_fetch: 0,
             pipeline: Port::default(),
             backlog: VecDeque::new(),
@@ -215,10 +216,11 @@ impl L1 {
             Kind::Read => self.read(program, job, (set, piece), now, counters),
             Kind::Write => self.write(program, job.access.keep, (set, piece), now, counters),
             kind => {
-                let mut request = Request { kind, detail: piece.passes, ..request_for(piece, *now) };
+                let partial = if job.access.floating_point { piece.sectors } else { 0 };
+                let mut request = Request { kind, partial, detail: piece.passes, ..request_for(piece, *now) };
                 if kind == Kind::Atomic {
                     let holder = self.holder(program, self.mshrs.fetches.expired());
-                    while let Some(until) = self.mshrs.blocked_until(holder) {
+                    while let Some(until) = self.mshrs.blocked_until(holder, job.access.mshr_entries) {
                         self.stall(now, until, &mut counters.stall_cycles.mshr_entries)?;
                     }
                     request.ticket = self.open_fetch(holder, self.mshrs.fetches.expired(), 0, job);
@@ -252,7 +254,7 @@ impl L1 {
             let (merged, again) = if config.merge { (pending, 0) } else { (0, pending) };
             match crowded.filter(|_| config.merge) {
                 Some(until) => self.stall(now, until, &mut counters.stall_cycles.mshr_waiters)?,
-                None => match self.mshrs.blocked_until(holder).filter(|_| missing | again != 0) {
+                None => match self.mshrs.blocked_until(holder, job.access.mshr_entries).filter(|_| missing | again != 0) {
                     Some(until) => self.stall(now, until, &mut counters.stall_cycles.mshr_entries)?,
                     None => break (merged, again),
                 },

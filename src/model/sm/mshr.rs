@@ -25,27 +25,27 @@ pub(super) struct Fetch {
 /// A line's fetches form a chain from its tag, so finding them takes no table. Entries are freed in order.
 pub(super) struct Mshrs {
     pub fetches: Ring<Fetch>,
-    free_entries: u32,
+    used_entries: u32,
     links: Vec<(Cell, u32)>,
     free_link: u32,
 }
 
 impl Mshrs {
-    pub(super) fn new(entries: u32) -> Self {
-        Self { fetches: Ring::new(), free_entries: entries, links: Vec::new(), free_link: 0 }
+    pub(super) fn new() -> Self {
+        Self { fetches: Ring::new(), used_entries: 0, links: Vec::new(), free_link: 0 }
     }
 
     #[inline]
     pub(super) fn retire(&mut self, now: Cycle) {
         while let Some(fetch) = self.fetches.pop_if(|fetch| fetch.arrives <= now) {
-            self.free_entries += u32::from(fetch.entries);
+            self.used_entries -= u32::from(fetch.entries);
         }
     }
 
     /// When to try again, if a fetch can neither have an entry of its own nor share that of `holder`.
     #[inline]
-    pub(super) fn blocked_until(&mut self, holder: Ticket) -> Option<Cycle> {
-        if self.free_entries > 0 || self.fetches.get(holder).is_some_and(|fetch| fetch.entries > 0) {
+    pub(super) fn blocked_until(&mut self, holder: Ticket, entries: u32) -> Option<Cycle> {
+        if self.used_entries < entries || self.fetches.get(holder).is_some_and(|fetch| fetch.entries > 0) {
             return None;
         }
         self.fetches.nth(0).map(|oldest| oldest.arrives)
@@ -56,7 +56,7 @@ impl Mshrs {
     fn take_entry(&mut self, holder: Ticket) {
         match self.fetches.get(holder).filter(|fetch| fetch.entries > 0) {
             Some(fetch) => fetch.entries -= 1,
-            None => self.free_entries -= 1,
+            None => self.used_entries += 1,
         }
     }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result,
-    config::{Hardware, L1Write, Scheduling},
+    config::{Hardware, L1Write, MshrKind, Scheduling},
     model::{
         geometry::{Fill, Geometry},
         hash::Places,
@@ -235,7 +235,11 @@ impl<'a> Program<'a> {
             self.notes.insert("Eviction priorities are not modelled in L2, nor evict_last in L1.");
         }
         let l2_fill = self.geometry.fill(instruction.hints.l2_prefetch_bytes.into());
-        let access = Access { purpose, keep: keep(purpose, caching, self.gpu.l1.write), l2_fill };
+        let (l1, keep) = (&self.gpu.l1, keep(purpose, caching, self.gpu.l1.write));
+        // A fetch needs a line to land in, unless it goes straight to shared memory.
+        let needs_line = l1.mshr.kind == MshrKind::Line && !(purpose.joins_copy_group() && keep == Keep::Never);
+        let mshr_entries = l1.mshr.entries.min(if needs_line { self.l1_sets.count() as u32 * l1.ways } else { u32::MAX });
+        let access = Access { purpose, keep, mshr_entries, l2_fill, floating_point: instruction.floating_point };
         match (operand, instruction.space) {
             (OperandKind::Range, _) => Action::Bulk(access),
             (_, Space::Local) => Action::Local(access),
