@@ -51,9 +51,10 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     each_within!(1..=255 => sm.groups, dispatch.spare_turn, l2.coalescer.requests);
     each_within!(1..=256 => sm.warps, sm.blocks, crossbar.queue);
     each_within!(1..=1024 => sm.count, dram.channels, dram.banks, l2.slices);
+    each_within!(1..=1 << 16 => l2.mshr.entries);
     each_within!(1..=2048 => sm.block_threads);
     each_within!(1..=4096 => l1.ways, l2.ways, l2.dirty_ways, l2.partial_ways, sm.thread_registers, sm.register_unit);
-    each_within!(1..=1 << 20 => sm.registers, l1.mshr.entries, l1.mshr.waiters, l2.mshr.entries, crossbar.write_credits);
+    each_within!(1..=1 << 20 => sm.registers, l1.mshr.entries, l1.mshr.waiters, crossbar.write_credits);
     each_within!(1..=MAX_CYCLES => dram.refresh_interval_cycles, dispatch.latency_cycles, crossbar.latency_cycles, l1.request_cycles);
     each_within!(0..=MAX_CYCLES => sm.barrier_cycles, sm.cold_start_cycles, sm.greedy_instructions);
     each_within!(0..=MAX_CYCLES => sm.cold_start_spread_cycles, crossbar.latency_spread_cycles, l2.coalescer.lead_cycles, dispatch.spare_sms, sm.access_issue_cycles, dram.refresh_cycles, sm.memory_queue_cycles, dispatch.block_cycles, dispatch.warp_cycles);

@@ -4,13 +4,20 @@
 //! a fingerprint of each way's line, and each way's rank in the replacement order. A miss so
 //! reads one host cache line. Zeroed memory is an empty cache, so untouched sets cost nothing.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use wide::i16x8;
 
-use super::{geometry::Line, hash::mix};
-use crate::config::Replacement;
+use super::{
+    geometry::Line,
+    hash::{mix, stir},
+    prefetch::{prefetch, prefetch_item},
+    time::Cycle,
+};
+use crate::{bits::ones, config::Replacement};
 
 const LANES: usize = 8;
+/// So many groups have a bit for each way in one word.
+const GROUPS_IN_WORD: usize = u64::BITS as usize / LANES;
 /// A fingerprint's two low bits are marks that the user sets on a way.
 const MARK_BITS: i16 = 3;
 
@@ -27,149 +34,219 @@ pub(crate) struct Slot {
     way: u32,
 }
 
+/// Eight ways. An empty one has 0 for both. The latest line of a set ranks `ways`.
+#[derive(Clone, Copy, Zeroable)]
+struct Group {
+    fingerprints: i16x8,
+    ranks: i16x8,
+}
+
 pub(crate) struct Cache<T> {
-    /// For each set: fingerprints, then ranks. An empty way has 0 for both. The latest line ranks `ways`.
-    directory: Vec<i16x8>,
+    directory: Vec<Group>,
     /// Way by way, so that a cache that is nearly empty touches few pages.
     entries: Vec<Entry<T>>,
     sets: usize,
     ways: usize,
-    row_length: usize,
+    groups_in_set: usize,
     replacement: Replacement,
-    random_draws: u64,
 }
 
-#[inline]
+#[inline(always)]
 fn fingerprint(line: Line) -> i16 {
-    (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as i16 & !MARK_BITS | 4
+    (stir(line) >> 48) as i16 & !MARK_BITS | 4
 }
 
-fn lanes<T: Pod>(row: &mut [i16x8]) -> &mut [T] {
-    bytemuck::cast_slice_mut(row)
+#[inline(always)]
+fn may_hold(line: Line) -> impl Fn(&Group) -> i16x8 + Copy {
+    let wanted = i16x8::splat(fingerprint(line));
+    move |group| (group.fingerprints & i16x8::splat(!MARK_BITS)).simd_eq(wanted)
 }
 
-/// The ways for which `test` gives all ones, in order.
-#[inline]
-fn ways_where(row: &[i16x8], test: impl Fn(i16x8) -> i16x8 + Copy) -> impl Iterator<Item = usize> {
-    let matches = move |(n, &vector)| crate::bits::ones(test(vector).to_bitmask()).map(move |lane| n * LANES + lane);
-    row.iter().enumerate().flat_map(matches)
+#[inline(always)]
+fn has_mark(marks: i16) -> impl Fn(&Group) -> i16x8 + Copy {
+    move |group| (group.fingerprints & i16x8::splat(marks)).simd_gt(i16x8::ZERO)
+}
+
+/// Only a full set has a rank of 1, and padding comes after the real ways.
+#[inline(always)]
+fn is_empty_or_oldest(group: &Group) -> i16x8 {
+    i16x8::splat(2).simd_gt(group.ranks)
+}
+
+/// The first way for which `test` gives all ones and `accept` is true.
+#[inline(always)]
+fn first_way(set: &[Group], test: impl Fn(&Group) -> i16x8, mut accept: impl FnMut(usize) -> bool) -> Option<usize> {
+    let bits = |group: &Group| u64::from(test(group).to_bitmask());
+    match set {
+        // The usual sizes need no loop.
+        [only] => ones(bits(only)).find(|&way| accept(way)),
+        [low, high] => ones(bits(low) | bits(high) << LANES).find(|&way| accept(way)),
+        _ => set.chunks(GROUPS_IN_WORD).zip((0..).step_by(u64::BITS as usize)).find_map(|(groups, first)| {
+            let mask = groups.iter().rfold(0, |mask, group| mask << LANES | bits(group));
+            ones(mask).map(|way| first + way).find(|&way| accept(way))
+        }),
+    }
+}
+
+#[inline(always)]
+fn lane(vector: &mut i16x8, way: usize) -> &mut i16 {
+    &mut bytemuck::cast_mut::<_, [i16; LANES]>(vector)[way % LANES]
+}
+
+#[inline(always)]
+fn rank(set: &mut [Group], way: usize) -> &mut i16 {
+    lane(&mut set[way / LANES].ranks, way)
+}
+
+#[inline(always)]
+fn stored_fingerprint(set: &mut [Group], way: usize) -> &mut i16 {
+    lane(&mut set[way / LANES].fingerprints, way)
+}
+
+#[inline(always)]
+fn promote(set: &mut [Group], way: usize, top: usize) {
+    let own = i16x8::splat(*rank(set, way));
+    // A true lane is -1.
+    let lower = |group: &mut Group| group.ranks += group.ranks.simd_gt(own);
+    match set {
+        [only] => lower(only),
+        [low, high] => [low, high].into_iter().for_each(lower),
+        _ => set.iter_mut().for_each(lower),
+    }
+    *rank(set, way) = top as i16;
 }
 
 impl<T: Copy + Zeroable> Cache<T> {
     pub(crate) fn new(sets: usize, ways: usize, replacement: Replacement) -> Self {
-        let row_length = ways.div_ceil(LANES);
-        let (directory, entries) = (bytemuck::zeroed_vec(sets * 2 * row_length), bytemuck::zeroed_vec(sets * ways));
-        Self { directory, entries, sets, ways, row_length, replacement, random_draws: 0 }
+        let groups_in_set = ways.div_ceil(LANES);
+        let (directory, entries) = (bytemuck::zeroed_vec(sets * groups_in_set), bytemuck::zeroed_vec(sets * ways));
+        Self { directory, entries, sets, ways, groups_in_set, replacement }
     }
 
     pub(crate) fn clear(&mut self) {
-        self.directory.fill(i16x8::ZERO);
-        self.random_draws = 0;
+        self.directory.fill(Group::zeroed());
     }
 
-    #[inline]
-    fn rows(&mut self, set: u32) -> (&mut [i16x8], &mut [i16x8]) {
-        self.directory[set as usize * 2 * self.row_length..][..2 * self.row_length].split_at_mut(self.row_length)
+    #[inline(always)]
+    fn set(&self, set: u32) -> &[Group] {
+        &self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
     }
 
-    #[inline]
+    #[inline(always)]
+    fn set_mut(&mut self, set: u32) -> &mut [Group] {
+        &mut self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
+    }
+
+    /// A number for `slot` below the cache's count of lines.
+    #[inline(always)]
+    pub(crate) fn position(&self, slot: Slot) -> usize {
+        slot.way as usize * self.sets + slot.set as usize
+    }
+
+    #[inline(always)]
     pub(crate) fn entry(&mut self, slot: Slot) -> &mut Entry<T> {
-        &mut self.entries[slot.way as usize * self.sets + slot.set as usize]
+        let position = self.position(slot);
+        &mut self.entries[position]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, set: u32, line: Line) -> Option<Slot> {
-        let fingerprints = &self.directory[set as usize * 2 * self.row_length..][..self.row_length];
-        let wanted = i16x8::splat(fingerprint(line));
-        let mut candidates = ways_where(fingerprints, |lanes| (lanes & i16x8::splat(!MARK_BITS)).simd_eq(wanted));
-        candidates
-            .find(|way| self.entries[way * self.sets + set as usize].line == line)
-            .map(|way| Slot { set, way: way as u32 })
+        let slot = |way: usize| Slot { set, way: way as u32 };
+        first_way(self.set(set), may_hold(line), |way| self.entries[self.position(slot(way))].line == line).map(slot)
+    }
+
+    /// The first step of prefetching a lookup.
+    #[inline(always)]
+    pub(crate) fn prefetch_set(&self, set: u32) {
+        prefetch(self.directory.as_ptr().wrapping_add(set as usize * self.groups_in_set));
+    }
+
+    /// The second, once the set has arrived. Returns the position that the lookup will probably find or take.
+    #[inline(always)]
+    pub(crate) fn prefetch_way(&self, set: u32, line: Line) -> usize {
+        let (groups, holds) = (self.set(set), may_hold(line));
+        let (low, high) = (&groups[0], &groups[groups.len().min(2) - 1]);
+        let found = holds(low).to_bitmask() | holds(high).to_bitmask() << LANES;
+        let victim = is_empty_or_oldest(low).to_bitmask() | is_empty_or_oldest(high).to_bitmask() << LANES;
+        let position =
+            self.position(Slot { set, way: (found | victim << (2 * LANES)).trailing_zeros() % (2 * LANES as u32) });
+        prefetch_item(self.entries.as_ptr().wrapping_add(position));
+        position
     }
 
     /// Tells the replacement policy of a hit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn touch(&mut self, slot: Slot) {
         if self.replacement == Replacement::Lru {
-            self.promote(slot);
+            let top = self.ways;
+            promote(self.set_mut(slot.set), slot.way as usize, top);
         }
-    }
-
-    #[inline]
-    fn promote(&mut self, slot: Slot) {
-        let top = self.ways as i16;
-        let (_, ranks) = self.rows(slot.set);
-        let own = i16x8::splat(lanes(ranks)[slot.way as usize]);
-        // A true lane is -1.
-        ranks.iter_mut().for_each(|rank| *rank += rank.simd_gt(own));
-        lanes(ranks)[slot.way as usize] = top;
     }
 
     /// Makes a line its set's next victim.
     pub(crate) fn demote(&mut self, slot: Slot) {
-        let ranks: &mut [i16] = lanes(self.rows(slot.set).1);
-        let own = ranks[slot.way as usize];
-        let passed = ranks.iter_mut().filter(|rank| (1..own).contains(*rank)).map(|rank| *rank += 1).count();
-        ranks[slot.way as usize] = own - passed as i16;
+        let (ways, set) = (self.ways, self.set_mut(slot.set));
+        let (own, mut passed) = (*rank(set, slot.way as usize), 0);
+        for way in 0..ways {
+            if (1..own).contains(rank(set, way)) {
+                (*rank(set, way), passed) = (*rank(set, way) + 1, passed + 1);
+            }
+        }
+        *rank(set, slot.way as usize) = own - passed;
     }
 
     pub(crate) fn remove(&mut self, slot: Slot) {
         self.demote(slot);
-        let (fingerprints, ranks) = self.rows(slot.set);
-        lanes(fingerprints)[slot.way as usize] = 0i16;
-        lanes(ranks)[slot.way as usize] = 0i16;
+        *stored_fingerprint(self.set_mut(slot.set), slot.way as usize) = 0;
+        *rank(self.set_mut(slot.set), slot.way as usize) = 0;
     }
 
-    /// Gives `line` a way, with a zeroed state. Also returns the line evicted, if it had a mark.
-    #[inline]
-    pub(crate) fn insert(&mut self, set: u32, line: Line) -> (Slot, Option<Entry<T>>) {
-        // Only a full set has a rank of 1, and padding comes after the real ways.
-        let (_, ranks) = self.rows(set);
-        let mut way = ways_where(ranks, |rank| i16x8::splat(2).simd_gt(rank)).next().unwrap_or(0);
-        if lanes::<i16>(ranks)[way] != 0 && self.replacement == Replacement::Random {
-            self.random_draws += 1;
-            way = (mix(self.random_draws) >> 32) as usize % self.ways;
+    /// Gives `line` a way and a state. Also returns the line evicted, if it had a mark.
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, set: u32, line: Line, state: T, now: Cycle) -> (Slot, Option<Entry<T>>) {
+        let (ways, mut way) = (self.ways, first_way(self.set(set), is_empty_or_oldest, |_| true).unwrap_or(0));
+        if self.replacement == Replacement::Random && *rank(self.set_mut(set), way) != 0 {
+            way = (mix(stir(line) ^ now) >> 32) as usize % ways;
         }
-        let slot = Slot { set, way: way as u32 };
-        let marks = std::mem::replace(&mut lanes(self.rows(set).0)[way], fingerprint(line)) & MARK_BITS;
-        self.promote(slot);
+        let (slot, groups) = (Slot { set, way: way as u32 }, self.set_mut(set));
+        let marks = std::mem::replace(stored_fingerprint(groups, way), fingerprint(line)) & MARK_BITS;
+        promote(groups, way, ways);
         let entry = self.entry(slot);
-        let evicted = (marks != 0).then(|| *entry);
-        *entry = Entry { line, state: T::zeroed() };
+        let evicted = (marks != 0).then_some(*entry);
+        *entry = Entry { line, state };
         (slot, evicted)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_marks(&mut self, slot: Slot, marks: i16) {
-        let fingerprint: &mut i16 = &mut lanes(self.rows(slot.set).0)[slot.way as usize];
+        let fingerprint = stored_fingerprint(self.set_mut(slot.set), slot.way as usize);
         *fingerprint = *fingerprint & !MARK_BITS | marks;
     }
 
-    /// The lowest-ranked line with `mark` in the set of `slot`, if more than `limit` have it.
-    #[inline]
-    pub(crate) fn oldest_beyond(&mut self, slot: Slot, mark: i16, limit: u32) -> Option<Slot> {
-        let (fingerprints, ranks) = self.rows(slot.set);
-        let marked = |lanes: i16x8| (lanes & i16x8::splat(mark)).simd_gt(i16x8::ZERO);
-        if fingerprints.iter().fold(i16x8::ZERO, |count, &lanes| count - marked(lanes)).reduce_add() as u32 <= limit {
+    /// The lowest-ranked line with `mark` in a set, if at least `limit` have it.
+    #[inline(always)]
+    pub(crate) fn oldest_of_many(&self, set: u32, mark: i16, limit: u32) -> Option<Slot> {
+        let (groups, marked) = (self.set(set), has_mark(mark));
+        if (groups.iter().fold(i16x8::ZERO, |count, group| count - marked(group)).reduce_add() as u32) < limit {
             return None;
         }
-        let way = ways_where(fingerprints, marked).min_by_key(|&way| lanes::<i16>(ranks)[way])?;
-        Some(Slot { way: way as u32, ..slot })
+        let marked_ranks = |group: &Group| group.ranks | !marked(group) & i16x8::splat(i16::MAX);
+        let lowest =
+            groups.iter().fold(i16x8::splat(i16::MAX), |lowest, group| lowest.min(marked_ranks(group))).reduce_min();
+        first_way(groups, |group| group.ranks.simd_eq(i16x8::splat(lowest)), |_| true)
+            .map(|way| Slot { set, way: way as u32 })
     }
 
     /// Every line with a mark.
     pub(crate) fn marked(&self) -> Vec<Slot> {
-        let in_set = |(set, rows): (usize, &[i16x8])| {
-            let ways =
-                ways_where(&rows[..self.row_length], |lanes| (lanes & i16x8::splat(MARK_BITS)).simd_gt(i16x8::ZERO));
-            ways.map(|way| Slot { set: set as u32, way: way as u32 }).collect::<Vec<_>>()
-        };
-        self.directory.chunks(2 * self.row_length).enumerate().flat_map(in_set).collect()
-    }
-
-    /// A number for `slot` below the cache's count of lines.
-    pub(crate) fn position(&self, slot: Slot) -> usize {
-        slot.way as usize * self.sets + slot.set as usize
+        let mut slots = Vec::new();
+        for set in 0..self.sets as u32 {
+            first_way(self.set(set), has_mark(MARK_BITS), |way| {
+                slots.push(Slot { set, way: way as u32 });
+                false
+            });
+        }
+        slots
     }
 }
 
@@ -195,7 +272,7 @@ mod tests {
                     (Some((slot, position)), 1) => { cache.demote(slot); list[..=position].rotate_right(1); }
                     (Some((slot, position)), _) => { cache.touch(slot); list[position..].rotate_left(usize::from(lru)); }
                     (None, _) => {
-                        let (slot, evicted) = cache.insert(0, line);
+                        let (slot, evicted) = cache.insert(0, line, 0, 0);
                         cache.set_marks(slot, 1);
                         prop_assert_eq!(evicted.map(|entry| entry.line), (list.len() == ways).then(|| list.remove(0)));
                         list.push(line);

@@ -2,10 +2,16 @@
 
 use crate::config::Indexing;
 
-/// Stirs all bits of `value` into the high ones.
+/// Carries all bits of `value` into the high ones. Values a stride apart stay evenly apart there.
+#[inline(always)]
+pub(crate) fn stir(value: u64) -> u64 {
+    value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// The same, but the high bits look random.
 #[inline]
 pub(crate) fn mix(value: u64) -> u64 {
-    let product = value.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let product = stir(value);
     (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 

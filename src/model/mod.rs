@@ -10,6 +10,7 @@ mod geometry;
 mod hash;
 mod memory;
 mod occupancy;
+mod prefetch;
 mod request;
 mod ring;
 mod sm;

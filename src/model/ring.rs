@@ -1,5 +1,7 @@
 //! A queue whose items keep their number, so that others can point at them.
 
+use super::prefetch::prefetch_all;
+
 /// Names an item for as long as it is queued. Numbers wrap.
 pub(crate) type Ticket = u32;
 
@@ -16,7 +18,7 @@ impl<T: Copy + Default> Ring<T> {
         Self { slots: Vec::new(), oldest: 1, length: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, ticket: Ticket) -> usize {
         ticket as usize & self.slots.len().wrapping_sub(1)
     }
@@ -25,12 +27,22 @@ impl<T: Copy + Default> Ring<T> {
         self.length
     }
 
+    /// Prefetches the items around the next to be popped, and around the next to be pushed.
+    #[inline(always)]
+    pub(crate) fn prefetch_ends(&self) {
+        const ITEMS: usize = 8;
+        for ticket in [self.oldest, self.oldest.wrapping_add(self.length).wrapping_sub(ITEMS as u32)] {
+            let rest = self.slots.get(self.slot(ticket)..).unwrap_or_default();
+            prefetch_all(&rest[..rest.len().min(2 * ITEMS)]);
+        }
+    }
+
     /// A ticket that names nothing.
     pub(crate) fn expired(&self) -> Ticket {
         self.oldest.wrapping_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, item: T) -> Ticket {
         if self.length as usize == self.slots.len() {
             self.grow();
@@ -48,19 +60,19 @@ impl<T: Copy + Default> Ring<T> {
         if self.slots.is_empty() { self.slots.resize(16, T::default()) } else { self.slots.extend_from_within(..) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut T> {
         let slot = self.slot(ticket);
         if ticket.wrapping_sub(self.oldest) < self.length { self.slots.get_mut(slot) } else { None }
     }
 
     /// The item with `age` older ones before it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn nth(&mut self, age: u32) -> Option<&mut T> {
         self.get(self.oldest.wrapping_add(age))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_if(&mut self, done: impl FnOnce(&T) -> bool) -> Option<T> {
         let item = self.nth(0).copied().filter(done)?;
         self.oldest = self.oldest.wrapping_add(1);

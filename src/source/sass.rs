@@ -42,7 +42,8 @@ impl<'a> Opcode<'a> {
         let access = |operation, space: Option<Space>| {
             let mut instruction = Instruction::access(operation, space.unwrap_or(Space::Global), self.width());
             instruction.hints = self.hints();
-            instruction.floating_point = self.modifiers.iter().any(|m| ["F16", "BF16", "F32", "F64"].iter().any(|float| m.starts_with(float)));
+            instruction.floating_point =
+                self.modifiers.iter().any(|m| ["F16", "BF16", "F32", "F64"].iter().any(|float| m.starts_with(float)));
             Meaning::Access { instruction, generic: space.is_none() }
         };
         let control = |operation| Meaning::Control(Instruction::control(operation));

@@ -41,6 +41,11 @@ impl WarpReader {
         Ok(())
     }
 
+    /// The bytes that are read next.
+    pub(crate) fn ahead(&self) -> &[u8] {
+        &self.piece[self.at as usize..]
+    }
+
     #[inline(always)]
     fn read<T>(&mut self, take: impl FnOnce(&mut &[u8]) -> Result<T, Damage>) -> Result<T, Damage> {
         let mut input = &self.piece[self.at as usize..];

@@ -8,6 +8,14 @@ use crate::{
     model::{geometry::Line, hash::Places},
 };
 
+#[derive(Clone, Copy)]
+pub(super) struct DramPlace {
+    pub channel: usize,
+    /// Counted over all channels.
+    pub bank: usize,
+    pub row: u64,
+}
+
 #[derive(Clone)]
 pub(crate) struct AddressMap {
     /// Lines in a run that stays in one slice, and runs in a page that stays in one partition, as powers of two.
@@ -19,6 +27,7 @@ pub(crate) struct AddressMap {
     columns: Places,
     sets: Places,
     channels: Places,
+    banks: Places,
     indexing: Indexing,
     slices: u64,
     shard_of_slice: Vec<u16>,
@@ -47,6 +56,7 @@ impl AddressMap {
             columns: Places::new((l2.slices / sides).into()),
             sets: Places::new((l2.size.0 + set_bytes / 2) / set_bytes),
             channels: Places::new(gpu.dram.channels.into()),
+            banks: Places::new(gpu.dram.banks.into()),
             indexing: l2.indexing,
             slices: l2.slices.into(),
             shard_of_slice: (0..l2.slices).map(shard).collect(),
@@ -78,10 +88,15 @@ impl AddressMap {
     }
 
     #[inline]
-    pub(crate) fn channel_and_row(&self, line: Line) -> (usize, u64) {
+    pub(super) fn dram_place(&self, line: Line) -> DramPlace {
         let (slice, run) = self.slice_and_run(line);
         let (run_in_channel, channel) = self.channels.divide(run * self.slices + slice);
-        (channel as usize, (run_in_channel << self.run_bits | low_bits(line, self.run_bits)) >> self.row_bits)
+        let row = (run_in_channel << self.run_bits | low_bits(line, self.run_bits)) >> self.row_bits;
+        DramPlace {
+            channel: channel as usize,
+            bank: (channel * self.banks.count() + self.banks.deal(row).1) as usize,
+            row,
+        }
     }
 }
 

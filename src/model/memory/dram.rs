@@ -1,5 +1,6 @@
 //! DRAM channels, each with a data bus and banks that keep one row open.
 
+use super::address_map::DramPlace;
 use crate::{
     config::{DramConfig, Hardware},
     model::{
@@ -29,7 +30,6 @@ pub(super) struct Dram<'a> {
     config: &'a DramConfig,
     channels: Vec<Channel>,
     banks: Vec<Bank>,
-    banks_in_channel: Places,
     refresh_interval: Places,
     sector_bits: u32,
     burst: Fill,
@@ -48,7 +48,6 @@ impl<'a> Dram<'a> {
             config,
             channels: vec![Channel::default(); config.channels as usize],
             banks: bytemuck::zeroed_vec((config.channels * config.banks) as usize),
-            banks_in_channel: Places::new(config.banks.into()),
             refresh_interval: Places::new(config.refresh_interval_cycles.into()),
             sector_bits: geometry.sector_bits,
             burst,
@@ -64,24 +63,17 @@ impl<'a> Dram<'a> {
 
     /// Returns when the data is back in L2.
     #[inline]
-    pub(super) fn read(
-        &mut self,
-        place: (usize, u64),
-        sectors: Sectors,
-        at: Cycle,
-        counters: &mut DramCounters,
-    ) -> Cycle {
+    pub(super) fn read(&mut self, place: DramPlace, sectors: Sectors, at: Cycle, counters: &mut DramCounters) -> Cycle {
         counters.read_sectors += u64::from(geometry::count(sectors));
         counters.read_bytes += u64::from(geometry::count(sectors)) << self.sector_bits;
         let start = self.transfer(place, sectors, false, at, counters);
-        self.after_refresh(place, start) + self.latency()
+        self.after_refresh(place.bank, start) + self.latency()
     }
 
     /// Other banks keep the bus busy meanwhile, so a refresh only delays the reads that meet it.
     #[inline]
-    fn after_refresh(&self, (channel, row): (usize, u64), at: Cycle) -> Cycle {
-        let bank = channel as u64 * self.banks_in_channel.count() + self.banks_in_channel.deal(row).1;
-        let (_, since_refresh) = self.refresh_interval.divide(at + self.refresh_interval.pick(bank));
+    fn after_refresh(&self, bank: usize, at: Cycle) -> Cycle {
+        let (_, since_refresh) = self.refresh_interval.divide(at + self.refresh_interval.pick(bank as u64));
         at + Cycle::from(self.config.refresh_cycles).saturating_sub(since_refresh)
     }
 
@@ -89,7 +81,7 @@ impl<'a> Dram<'a> {
     #[inline]
     pub(super) fn write(
         &mut self,
-        place: (usize, u64),
+        place: DramPlace,
         sectors: Sectors,
         at: Cycle,
         counters: &mut DramCounters,
@@ -104,13 +96,13 @@ impl<'a> Dram<'a> {
     #[inline]
     fn transfer(
         &mut self,
-        (channel, row): (usize, u64),
+        DramPlace { channel, bank, row }: DramPlace,
         sectors: Sectors,
         writing: bool,
         at: Cycle,
         counters: &mut DramCounters,
     ) -> Cycle {
-        let bank = &mut self.banks[channel * self.config.banks as usize + self.banks_in_channel.deal(row).1 as usize];
+        let bank = &mut self.banks[bank];
         let channel = &mut self.channels[channel];
         if std::mem::replace(&mut channel.writing, writing) != writing {
             channel.bus.reserve(at, self.turnaround);

@@ -11,10 +11,14 @@ pub(crate) use address_map::AddressMap;
 use l2::L2;
 
 use super::{
+    prefetch::prefetch_item,
     request::Request,
     time::{Cycle, NEVER},
 };
 use crate::{config::Hardware, report::Counters};
+
+/// Serving this many requests takes about as long as a miss in the host's caches.
+const PREFETCH_STEP: usize = 8;
 
 /// One thread's share of the slices, with their DRAM channels.
 pub(crate) struct Shard<'a> {
@@ -39,7 +43,17 @@ impl<'a> Shard<'a> {
         let mut mail: Vec<&mut [Request]> = mail.iter_mut().map(|mailbox| &mut mailbox[..]).collect();
         self.sort(epoch, &mail);
         let (mut first, mut last) = (NEVER, 0);
-        for &(mailbox, position) in &self.order {
+        let mut sets = [[0; 2]; PREFETCH_STEP];
+        for (turn, &(mailbox, position)) in self.order.iter().enumerate() {
+            let ahead = |steps| {
+                self.order
+                    .get(turn + steps * PREFETCH_STEP)
+                    .map(|&(mailbox, position)| &mail[mailbox as usize][position as usize])
+            };
+            let sets = &mut sets[turn % PREFETCH_STEP];
+            ahead(1).filter(|_| turn >= PREFETCH_STEP).inspect(|request| self.l2.prefetch_lines(request, *sets));
+            ahead(2).inspect(|request| *sets = self.l2.prefetch_sets(request));
+            ahead(3).inspect(|&request| prefetch_item(request));
             let request = &mut mail[mailbox as usize][position as usize];
             request.time = self.l2.serve(request, &mut self.counters);
             (first, last) = (first.min(request.time), last.max(request.time));

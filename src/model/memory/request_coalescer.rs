@@ -37,18 +37,18 @@ impl RequestCoalescer {
         Self { entries: Ring::new(), followers: (requests - 1) as u8 }
     }
 
-    /// What becomes of a read, given the head of its line's chain.
-    #[inline]
-    pub(super) fn offer(&mut self, mut ticket: Ticket, group: u8, sectors: Sectors, now: Cycle) -> Verdict {
-        while let Some(entry) = self.entries.get(ticket) {
-            if entry.room > 0 && entry.closes > now {
-                if entry.sectors != sectors {
-                    entry.room = 0;
-                    return Verdict::Alone;
-                } else if entry.group == group {
-                    entry.room -= 1;
-                    return Verdict::Joins(entry.closes);
-                }
+    /// What becomes of a read, given the head of its line's chain. A chain's entries are all for the same sectors.
+    #[inline(always)]
+    pub(super) fn offer(&mut self, latest: &mut Ticket, group: u8, sectors: Sectors, now: Cycle) -> Verdict {
+        let (mut ticket, none) = (*latest, self.entries.expired());
+        while let Some(entry) = self.entries.get(ticket).filter(|entry| entry.closes > now) {
+            if entry.sectors != sectors {
+                *latest = none;
+                return if entry.room > 0 { Verdict::Alone } else { Verdict::Leads };
+            } else if entry.group == group {
+                let Some(room) = entry.room.checked_sub(1) else { break };
+                entry.room = room;
+                return Verdict::Joins(entry.closes);
             }
             ticket = entry.previous;
         }

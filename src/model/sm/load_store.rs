@@ -2,9 +2,10 @@
 
 use super::{
     Context,
+    access::{Access, Purpose},
     banks::{WORD_BYTES, Wavefronts},
     coalescer::{Detail, Totals, first_of_equals},
-    l1::{Access, Job, L1, Purpose},
+    l1::{Job, L1},
     local::Stack,
     program::{Action, Op, Program},
     scoreboard::{Cell, Scoreboard},

@@ -1,14 +1,13 @@
-//! The SMs. A record passes from `warp` through `load_store`, `coalescer` and `l1` to `outbox`.
+//! The SMs. A record passes from `warp` through `load_store`, `coalescer` and `l1` to L1's outbox.
 
+mod access;
 mod banks;
 mod block;
 mod coalescer;
 mod l1;
 mod load_store;
 mod local;
-mod mshr;
 mod multiprocessor;
-mod outbox;
 mod program;
 mod scheduler;
 mod scoreboard;
@@ -24,10 +23,13 @@ pub(crate) use program::Program;
 use super::{
     dispatch::Place,
     memory::AddressMap,
+    prefetch::prefetch_all,
     request::Request,
     time::{Cycle, NEVER},
 };
 use crate::{Error, Result, config::L1Write, report::Counters, trace::Block};
+
+const EVENTS_WORTH_PREFETCHING: u64 = 8;
 
 /// What a share did in an epoch.
 #[derive(Default)]
@@ -54,12 +56,13 @@ pub(crate) struct SmShare<'a> {
     map: &'a AddressMap,
     first_sm: usize,
     /// An SM exists from its first block on.
-    sms: Vec<Option<Box<Sm>>>,
+    sms: Vec<Option<Sm>>,
     next_events: Vec<Cycle>,
     /// Blocks that have been dispatched since the last epoch.
     dispatched: Vec<(Place, Block)>,
     /// For each shard of L2, its answers, and how many of them have been delivered.
     answers: Vec<(Vec<Request>, usize)>,
+    events_in_last_epoch: u64,
     error: Option<Error>,
 }
 
@@ -74,7 +77,17 @@ impl<'a> SmShare<'a> {
             finished: Vec::new(),
         };
         let (first_sm, next_events, sms) = (sms.start, vec![NEVER; sms.len()], sms.map(|_| None).collect());
-        Self { context, map, first_sm, sms, next_events, dispatched: Vec::new(), answers: Vec::new(), error: None }
+        Self {
+            context,
+            map,
+            first_sm,
+            sms,
+            next_events,
+            dispatched: Vec::new(),
+            answers: Vec::new(),
+            events_in_last_epoch: 0,
+            error: None,
+        }
     }
 
     pub(crate) fn start(&mut self, place: Place, block: Block) {
@@ -89,7 +102,7 @@ impl<'a> SmShare<'a> {
         self.context.epoch_start = epoch.start;
         for (place, block) in self.dispatched.drain(..) {
             let sm = &mut self.sms[usize::from(place.sm) - self.first_sm];
-            sm.get_or_insert_with(|| Box::new(Sm::new(program, place.sm))).arriving.push_back((place, block));
+            sm.get_or_insert_with(|| Sm::new(program, place.sm)).arriving.push_back((place, block));
         }
         self.answers.resize_with(mail.len(), Default::default);
         for ((answers, delivered), mailbox) in self.answers.iter_mut().zip(&mut *mail) {
@@ -97,8 +110,15 @@ impl<'a> SmShare<'a> {
             mailbox.clear();
             *delivered = 0;
         }
-        for (position, sm) in self.sms.iter_mut().enumerate() {
-            let (Some(sm), number) = (sm, (self.first_sm + position) as u16) else { continue };
+        // With little to do, most of what is prefetched would go unused.
+        let busy = self.events_in_last_epoch >= EVENTS_WORTH_PREFETCHING * self.sms.len() as u64;
+        for position in 0..self.sms.len() {
+            if busy {
+                prefetch_all(self.sms.get(position + 2..position + 3).unwrap_or_default());
+                self.sms.get(position + 1).and_then(Option::as_ref).inspect(|next| next.prefetch());
+                self.sms[position].as_ref().inspect(|sm| sm.prefetch_records());
+            }
+            let (Some(sm), number) = (&mut self.sms[position], (self.first_sm + position) as u16) else { continue };
             let mut answered = false;
             for (answers, delivered) in &mut self.answers {
                 while let Some(answer) = answers.get(*delivered).filter(|answer| answer.sm == number) {
@@ -119,11 +139,12 @@ impl<'a> SmShare<'a> {
                 mail[self.map.shard(home_slice)].push(Request { home_slice, set, sm: number, ..request });
                 self.context.outcome.requests += 1;
             }
-            self.next_events[position] = sm.next_event();
+            self.next_events[position] = sm.next_event(program);
         }
     }
 
     pub(crate) fn take_outcome(&mut self) -> Result<Outcome> {
+        self.events_in_last_epoch = self.context.outcome.events;
         self.error.take().map_or(Ok(std::mem::take(&mut self.context.outcome)), Err)
     }
 
@@ -137,7 +158,7 @@ impl<'a> SmShare<'a> {
         for (sm, next_event) in self.sms.iter_mut().zip(&mut self.next_events) {
             if let Some(sm) = sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back) {
                 sm.unit.l1.flush(program, time, &mut counters.l1);
-                *next_event = sm.next_event();
+                *next_event = sm.next_event(program);
             }
         }
     }

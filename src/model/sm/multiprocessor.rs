@@ -19,6 +19,7 @@ use crate::{
     model::{
         dispatch::Place,
         hash::scatter,
+        prefetch::{prefetch, prefetch_all},
         time::{Cycle, NEVER, Port, Span},
     },
     trace::Block,
@@ -34,7 +35,7 @@ pub(super) struct Sm {
     schedulers: Vec<Scheduler>,
     pub unit: LoadStoreUnit,
     due: WakeQueue,
-    /// Warps that wait for L1's pipeline. Only the first is in `due`.
+    /// Warps that wait for L1's pipeline. They are not in `due`.
     line_for_l1: VecDeque<usize>,
     code: CodeFrontier,
     constant_cache: Port,
@@ -74,16 +75,39 @@ impl Sm {
         self.arriving.front().map_or(NEVER, |(place, _)| place.time)
     }
 
-    pub(super) fn next_event(&mut self) -> Cycle {
-        self.due.first().0.min(self.next_arrival()).min(self.unit.l1.outbox.next_departure())
+    pub(super) fn next_event(&mut self, program: &Program) -> Cycle {
+        self.due
+            .first()
+            .0
+            .min(self.next_call(program))
+            .min(self.next_arrival())
+            .min(self.unit.l1.outbox.next_departure())
+    }
+
+    /// Prefetches what any work on it needs.
+    pub(super) fn prefetch(&self) {
+        self.due.prefetch();
+        prefetch_all(&self.schedulers);
+        prefetch_all(&self.warps);
+        self.unit.l1.prefetch();
+    }
+
+    /// Prefetches what its warps point at, once they have arrived.
+    pub(super) fn prefetch_records(&self) {
+        let scoreboard = &self.unit.scoreboard;
+        for (index, warp) in self.warps.iter().enumerate() {
+            prefetch(warp.reader.ahead().as_ptr());
+            scoreboard.prefetch(scoreboard.cell(
+                index,
+                Sequence::Loads,
+                warp.started[Sequence::Loads as usize].wrapping_sub(1),
+            ));
+        }
     }
 
     /// Acts on the answers that L1 has been given.
     pub(super) fn wake(&mut self, context: &mut Context) {
-        if self.unit.l1.idle() == NEVER {
-            self.unit.l1.resume(context, &mut self.unit.scoreboard);
-            self.call_next_in_line(context.program, context.epoch_start);
-        }
+        self.unit.l1.resume(context, &mut self.unit.scoreboard);
         for (warp, ready) in self.unit.scoreboard.woken.drain(..) {
             self.due.set(warp, ready);
         }
@@ -96,27 +120,28 @@ impl Sm {
         if idle == NEVER { NEVER } else { idle.saturating_sub(program.gpu.sm.memory_queue_cycles.into()) }
     }
 
+    /// When the first warp in line may use L1.
     #[inline]
-    fn call_next_in_line(&mut self, program: &Program, now: Cycle) {
-        if let Some(&first) = self.line_for_l1.front() {
-            self.due.set(first, self.l1_opens(program).max(now));
-        }
+    fn next_call(&self, program: &Program) -> Cycle {
+        if self.line_for_l1.is_empty() { NEVER } else { self.l1_opens(program) }
     }
 
     /// Does everything that is due before `end`.
     pub(super) fn run(&mut self, context: &mut Context, end: Cycle) -> Result<()> {
+        let mut now = context.epoch_start;
         loop {
             let limit = end.min(self.next_arrival());
-            while let (now, warp) = self.due.first()
-                && now < limit
-            {
+            loop {
+                let ((due, warp), call) = (self.due.first(), self.next_call(context.program));
+                if due.min(call) >= limit {
+                    break;
+                }
+                let called = if call <= due { self.line_for_l1.pop_front() } else { None };
+                now = now.max(due.min(call));
                 context.outcome.events += 1;
-                let first_in_line = self.line_for_l1.pop_front_if(|first| *first == warp).is_some();
-                let first = self.line_for_l1.front().copied();
-                let next = self.advance(context, warp, now, first_in_line)?;
-                self.due.set(warp, next);
-                if first_in_line || first != self.line_for_l1.front().copied() {
-                    self.call_next_in_line(context.program, now);
+                let next = self.advance(context, called.unwrap_or(warp), now, called.is_some())?;
+                if called.is_none() || next != NEVER {
+                    self.due.set(called.unwrap_or(warp), next);
                 }
             }
             let Some((place, block)) = self.arriving.pop_front_if(|(place, _)| place.time < end) else { return Ok(()) };
@@ -166,7 +191,7 @@ impl Sm {
                     if !std::mem::take(&mut called) && (opens > warp.time || !self.line_for_l1.is_empty()) {
                         // L1 takes the schedulers in turn, and a greedy one offers the same warp again.
                         let ahead = if warp.in_burst { self.schedulers.len() - 1 } else { usize::MAX };
-                        self.line_for_l1.insert(ahead.min(self.line_for_l1.len()), index);
+                        join_line(&mut self.line_for_l1, index, ahead);
                         return Ok(NEVER);
                     }
                     warp.in_burst = true;
@@ -256,6 +281,7 @@ impl Sm {
     }
 
     /// Executes a record without addresses. If the warp cannot go on at once, returns when it can.
+    #[inline(always)]
     fn control(&mut self, context: &mut Context, index: usize) -> Result<Option<Cycle>> {
         let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
         let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
@@ -315,6 +341,7 @@ impl Sm {
     }
 
     /// Wakes the warps of a block's complete barriers. Returns when `running` goes on, if it is among them.
+    #[inline]
     fn release_barriers(&mut self, program: &Program, slot: usize, running: usize) -> Result<Cycle> {
         let mut own = NEVER;
         while let Some((waiting, complete)) = self.blocks[slot].release()? {
@@ -335,4 +362,14 @@ impl Sm {
         }
         self.release_barriers(context.program, slot.into(), index).map(drop)
     }
+}
+
+/// `VecDeque::insert` takes several times as long.
+#[inline(always)]
+fn join_line(line: &mut VecDeque<usize>, warp: usize, most_ahead: usize) {
+    if most_ahead >= line.len() {
+        return line.push_back(warp);
+    }
+    line.push_front(warp);
+    (0..most_ahead).for_each(|place| line.swap(place, place + 1));
 }

@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use super::{
+    access::{Access, Keep, Purpose},
     banks::Wavefronts,
-    l1::{Access, Keep, Purpose},
 };
 use crate::{
     Result,
     config::{Hardware, L1Write, MshrKind, Scheduling},
     model::{
-        geometry::{Fill, Geometry},
+        geometry::{Fill, Geometry, Line},
         hash::Places,
         time::{Cycle, Span},
     },
@@ -182,6 +182,11 @@ impl<'a> Program<'a> {
         self.sm_blocks * self.block_warps
     }
 
+    #[inline(always)]
+    pub(super) fn l1_set(&self, line: Line) -> u32 {
+        self.l1_sets.index(self.gpu.l1.indexing, line) as u32
+    }
+
     /// Returns where the steps now are, and their issue slots.
     fn add_steps(&mut self, steps: &[Step]) -> (Range<u32>, u64) {
         let (first, none) = (self.steps.len(), [Step::default()]);
@@ -238,7 +243,8 @@ impl<'a> Program<'a> {
         let (l1, keep) = (&self.gpu.l1, keep(purpose, caching, self.gpu.l1.write));
         // A fetch needs a line to land in, unless it goes straight to shared memory.
         let needs_line = l1.mshr.kind == MshrKind::Line && !(purpose.joins_copy_group() && keep == Keep::Never);
-        let mshr_entries = l1.mshr.entries.min(if needs_line { self.l1_sets.count() as u32 * l1.ways } else { u32::MAX });
+        let mshr_entries =
+            l1.mshr.entries.min(if needs_line { self.l1_sets.count() as u32 * l1.ways } else { u32::MAX });
         let access = Access { purpose, keep, mshr_entries, l2_fill, floating_point: instruction.floating_point };
         match (operand, instruction.space) {
             (OperandKind::Range, _) => Action::Bulk(access),

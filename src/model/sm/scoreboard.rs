@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::program::Program;
-use crate::model::time::Cycle;
+use crate::model::{prefetch::prefetch, time::Cycle};
 
 /// More groups than any pipeline of copies keeps in flight.
 pub(super) const COPY_GROUPS: u32 = 16;
@@ -55,6 +55,10 @@ impl Scoreboard {
     pub(super) fn cell(&self, warp: usize, sequence: Sequence, number: u32) -> Cell {
         let (first, rows) = self.rows[sequence as usize];
         Cell(((first + (number & (rows - 1))) << self.warp_bits) as u16 | warp as u16)
+    }
+
+    pub(super) fn prefetch(&self, cell: Cell) {
+        prefetch(&self.states[usize::from(cell.0)]);
     }
 
     pub(super) fn rows(&self, sequence: Sequence) -> u32 {

@@ -1,27 +1,37 @@
 //! Which of an SM's warps has the next thing to do.
 
-use crate::model::time::{Cycle, NEVER};
+use crate::model::{
+    prefetch::prefetch_all,
+    time::{Cycle, NEVER},
+};
 
 const WARP_BITS: u32 = 8;
 
+const NODES: usize = 2 << WARP_BITS;
+
 /// A tournament of (time, warp) keys: each node holds the least key below it, and no update branches.
 pub(super) struct WakeQueue {
-    nodes: Vec<u64>,
+    nodes: Box<[u64; NODES]>,
+    leaves: usize,
 }
 
 impl WakeQueue {
     pub(super) fn new(warps: usize) -> Self {
-        Self { nodes: vec![NEVER; 2 * warps.next_power_of_two()] }
+        Self { nodes: Box::new([NEVER; NODES]), leaves: warps.next_power_of_two() }
+    }
+
+    pub(super) fn prefetch(&self) {
+        prefetch_all(&self.nodes[..2 * self.leaves]);
     }
 
     /// Sets when `warp` next runs, which may be [`NEVER`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, warp: usize, time: Cycle) {
         let mut key = if time == NEVER { NEVER } else { time << WARP_BITS | warp as u64 };
-        let mut node = self.nodes.len() / 2 + warp;
+        let mut node = (self.leaves + warp) % NODES;
         while node > 1 {
-            self.nodes[node] = key;
-            key = key.min(self.nodes[node ^ 1]);
+            self.nodes[node % NODES] = key;
+            key = key.min(self.nodes[(node ^ 1) % NODES]);
             node /= 2;
         }
         self.nodes[1] = key;

@@ -1,12 +1,21 @@
 //! An SM's queue of requests to L2, and the credits that its writes spend.
 
-use super::program::Program;
 use crate::model::{
     geometry::{Line, count},
+    hash::stir,
     request::{Kind, Request},
     ring::{Ring, Ticket},
+    sm::program::Program,
     time::{Cycle, NEVER, Port},
 };
+use crate::report::Stalls;
+
+const BUCKETS: usize = 128;
+
+#[inline(always)]
+fn bucket(line: Line) -> usize {
+    (stir(line) >> (u64::BITS - BUCKETS.ilog2())) as usize
+}
 
 #[derive(Clone, Copy, Default)]
 struct Debt {
@@ -16,8 +25,10 @@ struct Debt {
 }
 
 /// A request's time of leaving is fixed when it is queued. It stays here until that time's epoch ends.
-pub(super) struct Outbox {
+pub(in crate::model::sm) struct Outbox {
     queue: Ring<Request>,
+    /// For each hash of a line, when the latest request with it leaves. It spares most searches of the queue.
+    last_departures: [Cycle; BUCKETS],
     send: Port,
     /// Paces reads to the rate at which their answers can come back.
     receive: Port,
@@ -30,6 +41,7 @@ impl Outbox {
     pub(super) fn new() -> Self {
         Self {
             queue: Ring::new(),
+            last_departures: [0; BUCKETS],
             send: Port::default(),
             receive: Port::default(),
             debts: Ring::new(),
@@ -38,8 +50,13 @@ impl Outbox {
         }
     }
 
+    pub(super) fn prefetch(&self) {
+        self.queue.prefetch_ends();
+        self.debts.prefetch_ends();
+    }
+
     /// Whether it is known when another write has credit to leave.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_credit(&mut self, program: &Program) -> bool {
         while self.owed >= program.gpu.crossbar.write_credits {
             let Some(debt) = self.debts.pop_if(|debt| debt.repaid != NEVER) else { return false };
@@ -48,12 +65,7 @@ impl Outbox {
         true
     }
 
-    /// Whether a write in the queue at `now` still waits for its credit.
-    pub(super) fn short_of_credit(&self, now: Cycle) -> bool {
-        self.credit_from > now
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn repay(&mut self, ticket: Ticket, time: Cycle) {
         if let Some(debt) = self.debts.get(ticket) {
             debt.repaid = time;
@@ -61,10 +73,11 @@ impl Outbox {
     }
 
     /// The latest request for `line` that is still queued at `at`.
-    #[inline]
+    #[inline(always)]
     fn queued(&mut self, program: &Program, line: Line, at: Cycle) -> Option<&mut Request> {
         let crossbar = &program.gpu.crossbar;
-        let reach = if crossbar.combine { crossbar.queue } else { 0 };
+        let maybe_queued = crossbar.combine && self.last_departures[bucket(line)] > at;
+        let reach = if maybe_queued { crossbar.queue } else { 0 };
         for age in (self.queue.len().saturating_sub(reach)..self.queue.len()).rev() {
             let request = self.queue.nth(age).filter(|request| request.time > at)?;
             if request.line == line {
@@ -84,7 +97,7 @@ impl Outbox {
     }
 
     /// Adds `write` to a queued one for its line, if there is one, and returns the sectors that this saves.
-    #[inline]
+    #[inline(always)]
     pub(super) fn combine_write(&mut self, program: &Program, write: &Request) -> Option<u32> {
         let queued = self.queued(program, write.line, write.time).filter(|queued| queued.kind == Kind::Write)?;
         let (flits, both) = (queued.flits(), queued.sectors & write.sectors);
@@ -100,8 +113,8 @@ impl Outbox {
     }
 
     /// Queues a request that is ready at its `time`, and returns when the queue had room for it.
-    #[inline]
-    pub(super) fn push(&mut self, program: &Program, mut request: Request) -> Cycle {
+    #[inline(always)]
+    pub(super) fn push(&mut self, program: &Program, mut request: Request, stalls: &mut Stalls) -> Cycle {
         let crossbar = &program.gpu.crossbar;
         let blocker = self.queue.len().checked_sub(crossbar.queue).and_then(|age| self.queue.nth(age));
         let (room, flits) = (blocker.map_or(0, |blocker| blocker.time).max(request.time), request.flits());
@@ -113,23 +126,26 @@ impl Outbox {
             self.owed += flits;
             (room + Cycle::from(crossbar.write_linger_cycles)).max(self.credit_from)
         };
+        *if self.credit_from > room { &mut stalls.write_credits } else { &mut stalls.send_queue } +=
+            room - request.time;
         request.time = self.send.reserve(ready, program.send_sector.times(flits));
+        self.last_departures[bucket(request.line)] = request.time;
         self.queue.push(request);
         room
     }
 
     /// When everything queued so far has left.
-    pub(super) fn empty(&self) -> Cycle {
+    pub(in crate::model::sm) fn empty(&self) -> Cycle {
         self.send.free()
     }
 
-    #[inline]
-    pub(super) fn next_departure(&mut self) -> Cycle {
+    #[inline(always)]
+    pub(in crate::model::sm) fn next_departure(&mut self) -> Cycle {
         self.queue.nth(0).map_or(NEVER, |request| request.time)
     }
 
-    #[inline]
-    pub(super) fn depart_before(&mut self, end: Cycle) -> Option<Request> {
+    #[inline(always)]
+    pub(in crate::model::sm) fn depart_before(&mut self, end: Cycle) -> Option<Request> {
         self.queue.pop_if(|request| request.time < end)
     }
 }

@@ -1,0 +1,228 @@
+//! L1: a pipeline that takes an access's lines in order, and stops while one of them lacks a resource.
+
+mod mshr;
+mod outbox;
+mod read;
+mod write;
+
+use std::collections::VecDeque;
+
+use bytemuck::Zeroable;
+use mshr::Mshrs;
+use outbox::Outbox;
+
+use super::{
+    Context,
+    access::{Access, Keep},
+    coalescer::Piece,
+    program::Program,
+    scoreboard::{Cell, Scoreboard},
+};
+use crate::{
+    bits::ones,
+    config::MshrKind,
+    model::{
+        cache::{Cache, Slot},
+        geometry::{Line, Sectors},
+        request::{Kind, Request},
+        ring::Ticket,
+        time::{Cycle, NEVER, Port, Span},
+    },
+    report::L1Counters,
+};
+
+/// An access in the pipeline, and what is known so far of when it completes.
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub access: Access,
+    pub cell: Option<Cell>,
+    /// When the last of its answered fetches arrives.
+    pub arrives: Cycle,
+    pub unanswered: u32,
+}
+
+/// The pipeline waits for something of which L2 has not yet said when it comes.
+struct Stopped;
+
+#[derive(Clone, Copy, Zeroable)]
+struct LineState {
+    latest_fetch: Ticket,
+    /// Present or pending.
+    valid: Sectors,
+    dirty: Sectors,
+}
+
+pub(super) struct L1 {
+    tags: Cache<LineState>,
+    mshrs: Mshrs,
+    /// The latest fetch of the instruction in the pipeline.
+    instruction_fetch: Ticket,
+    pipeline: Port,
+    /// What the pipeline has accepted since it stopped.
+    backlog: VecDeque<(Job, Piece)>,
+    pub outbox: Outbox,
+}
+
+/// A job on its way through L1.
+struct Pass<'a> {
+    l1: &'a mut L1,
+    program: &'a Program<'a>,
+    counters: &'a mut L1Counters,
+    job: Job,
+    now: Cycle,
+}
+
+impl L1 {
+    pub(super) fn new(program: &Program) -> Self {
+        let config = &program.gpu.l1;
+        Self {
+            tags: Cache::new(program.l1_sets.count() as usize, config.ways as usize, config.replacement),
+            mshrs: Mshrs::new(),
+            instruction_fetch: 0,
+            pipeline: Port::default(),
+            backlog: VecDeque::new(),
+            outbox: Outbox::new(),
+        }
+    }
+
+    pub(super) fn prefetch(&self) {
+        self.mshrs.fetches.prefetch_ends();
+        self.outbox.prefetch();
+    }
+
+    /// When the pipeline has done all that it was given, which is [`NEVER`] while it is stopped.
+    #[inline]
+    pub(super) fn idle(&self) -> Cycle {
+        if self.backlog.is_empty() { self.pipeline.free() } else { NEVER }
+    }
+
+    /// Takes one request, whose pieces count their lines from `base`. Returns when it leaves the pipeline.
+    #[inline(always)]
+    pub(super) fn run(
+        &mut self,
+        program: &Program,
+        job: &mut Job,
+        (base, pieces): (u64, &[Piece]),
+        at: Cycle,
+        counters: &mut L1Counters,
+    ) -> Cycle {
+        let least = Span::CYCLE.times(program.gpu.l1.request_cycles);
+        let now = self.pipeline.reserve(at, program.tag_span.times(pieces.len() as u32).max(least));
+        let placed = |piece: &Piece| Piece { line: program.geometry.line_after(base, piece.line), ..*piece };
+        let running = self.backlog.is_empty();
+        self.mshrs.retire(now);
+        if running {
+            self.instruction_fetch = self.mshrs.fetches.expired();
+        }
+        if pieces.len() > 4 {
+            pieces.iter().for_each(|piece| self.tags.prefetch_set(program.l1_set(placed(piece).line)));
+        }
+        let mut pass = Pass { l1: self, program, counters, job: *job, now };
+        let done = match job.access.purpose.kind() {
+            Kind::Read if running && program.gpu.l1.mshr.kind != MshrKind::Sector => {
+                pieces.iter().take_while(|piece| pass.read(placed(piece)).is_ok()).count()
+            }
+            Kind::Write if running => pieces.iter().take_while(|piece| pass.write(placed(piece)).is_ok()).count(),
+            _ => 0,
+        };
+        let now;
+        (*job, now) = (pass.job, pass.now);
+        self.pipeline.reserve(now, Span::default());
+        if done < pieces.len() {
+            self.run_rest(program, job, pieces[done..].iter().map(placed), now, counters);
+        }
+        self.pipeline.free()
+    }
+
+    /// What is not an ordinary read or write, or comes while the pipeline is stopped.
+    #[inline(never)]
+    fn run_rest(
+        &mut self,
+        program: &Program,
+        job: &mut Job,
+        pieces: impl Iterator<Item = Piece>,
+        now: Cycle,
+        counters: &mut L1Counters,
+    ) {
+        let by_sector = program.gpu.l1.mshr.kind == MshrKind::Sector && job.access.purpose.kind() == Kind::Read;
+        let mut pass = Pass { l1: self, program, counters, job: *job, now };
+        let mut offer = |piece: Piece| {
+            if !pass.l1.backlog.is_empty() || pass.process(piece).is_err() {
+                pass.l1.backlog.push_back((Job { arrives: 0, unanswered: 0, ..pass.job }, piece));
+                pass.job.unanswered += 1;
+            }
+        };
+        for piece in pieces {
+            match by_sector {
+                true => ones(piece.sectors).for_each(|sector| offer(Piece { sectors: 1 << sector, ..piece })),
+                false => offer(piece),
+            }
+        }
+        *job = pass.job;
+        pass.l1.pipeline.reserve(pass.now, Span::default());
+    }
+
+    /// Goes on with the backlog, as far as L2's answers allow.
+    pub(super) fn resume(&mut self, context: &mut Context, scoreboard: &mut Scoreboard) {
+        let Some(&(job, _)) = self.backlog.front() else { return };
+        let (program, now) = (context.program, self.pipeline.free());
+        let mut pass = Pass { l1: self, program, counters: &mut context.counters.l1, job, now };
+        // A fetch resumes when an answer arrives. A write resumes once its credit is known, which is now.
+        if !job.access.purpose.kind().returns_data() {
+            pass.counters.stall_cycles.write_credits += context.epoch_start.saturating_sub(now);
+            pass.now = now.max(context.epoch_start);
+        }
+        while let Some(&(job, piece)) = pass.l1.backlog.front() {
+            pass.job = job;
+            if pass.process(piece).is_err() {
+                break;
+            }
+            pass.l1.backlog.pop_front();
+            if let Some(cell) = job.cell {
+                scoreboard.expect(cell, 0, pass.job.unanswered);
+                scoreboard.answer(cell, pass.job.arrives.max(pass.now) + Cycle::from(program.gpu.l1.latency_cycles));
+            }
+        }
+        pass.l1.pipeline.reserve(pass.now, Span::default());
+    }
+
+    #[inline(always)]
+    pub(super) fn answer(&mut self, program: &Program, answer: &Request, scoreboard: &mut Scoreboard) {
+        if answer.kind.returns_data() {
+            let usable = answer.time + Cycle::from(program.gpu.l1.latency_cycles);
+            self.mshrs.answer(answer.ticket, answer.time, |cell| scoreboard.answer(cell, usable));
+        } else {
+            self.outbox.repay(answer.ticket, answer.time);
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// Changes nothing but `now` if it stops.
+    #[inline(never)]
+    fn process(&mut self, piece: Piece) -> Result<(), Stopped> {
+        match self.job.access.purpose.kind() {
+            Kind::Read => self.read(piece),
+            Kind::Write => self.write(piece),
+            kind => self.atomic(kind, piece),
+        }
+    }
+
+    /// Tells the replacement policy of a hit.
+    #[inline(always)]
+    fn touch(&mut self, slot: Slot) {
+        if self.job.access.keep == Keep::Briefly { self.l1.tags.demote(slot) } else { self.l1.tags.touch(slot) }
+    }
+
+    #[inline(always)]
+    fn allocate(&mut self, set: u32, line: Line, state: LineState) -> Slot {
+        let (slot, evicted) = self.l1.tags.insert(set, line, state, self.now);
+        if let Some(dirty) = evicted {
+            self.now = self.l1.write_back(self.program, dirty, self.now, self.counters);
+        }
+        if self.job.access.keep == Keep::Briefly {
+            self.l1.tags.demote(slot);
+        }
+        slot
+    }
+}
