@@ -4,6 +4,8 @@
 //! a fingerprint of each way's line, and each way's rank in the replacement order. A miss so
 //! reads one host cache line. Zeroed memory is an empty cache, so untouched sets cost nothing.
 
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 use wide::i16x8;
 
@@ -32,6 +34,8 @@ pub(crate) struct Entry<T> {
 pub(crate) struct Slot {
     set: u32,
     way: u32,
+    /// Below the cache's count of lines.
+    pub position: u32,
 }
 
 /// Eight ways. An empty one has 0 for both. The latest line of a set ranks `ways`.
@@ -105,7 +109,11 @@ fn stored_fingerprint(set: &mut [Group], way: usize) -> &mut i16 {
 
 #[inline(always)]
 fn promote(set: &mut [Group], way: usize, top: usize) {
-    let own = i16x8::splat(*rank(set, way));
+    let own = *rank(set, way);
+    if own == top as i16 {
+        return;
+    }
+    let own = i16x8::splat(own);
     // A true lane is -1.
     let lower = |group: &mut Group| group.ranks += group.ranks.simd_gt(own);
     match set {
@@ -128,31 +136,38 @@ impl<T: Copy + Zeroable> Cache<T> {
     }
 
     #[inline(always)]
+    fn groups(&self, set: u32) -> Range<usize> {
+        assert!((set as usize) < self.sets);
+        set as usize * self.groups_in_set..(set as usize + 1) * self.groups_in_set
+    }
+
+    #[inline(always)]
     fn set(&self, set: u32) -> &[Group] {
-        &self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
+        // SAFETY: `groups` checks the set, and the directory has `groups_in_set` for each.
+        unsafe { self.directory.get_unchecked(self.groups(set)) }
     }
 
     #[inline(always)]
     fn set_mut(&mut self, set: u32) -> &mut [Group] {
-        &mut self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
+        let groups = self.groups(set);
+        // SAFETY: as in `set`.
+        unsafe { self.directory.get_unchecked_mut(groups) }
     }
 
-    /// A number for `slot` below the cache's count of lines.
     #[inline(always)]
-    pub(crate) fn position(&self, slot: Slot) -> usize {
-        slot.way as usize * self.sets + slot.set as usize
+    fn slot(&self, set: u32, way: usize) -> Slot {
+        Slot { set, way: way as u32, position: (way as u32).wrapping_mul(self.sets as u32).wrapping_add(set) }
     }
 
     #[inline(always)]
     pub(crate) fn entry(&mut self, slot: Slot) -> &mut Entry<T> {
-        let position = self.position(slot);
-        &mut self.entries[position]
+        &mut self.entries[slot.position as usize]
     }
 
     #[inline(always)]
     pub(crate) fn find(&self, set: u32, line: Line) -> Option<Slot> {
-        let slot = |way: usize| Slot { set, way: way as u32 };
-        first_way(self.set(set), may_hold(line), |way| self.entries[self.position(slot(way))].line == line).map(slot)
+        let holds = |way| self.entries[self.slot(set, way).position as usize].line == line;
+        first_way(self.set(set), may_hold(line), holds).map(|way| self.slot(set, way))
     }
 
     /// The first step of prefetching a lookup.
@@ -169,7 +184,7 @@ impl<T: Copy + Zeroable> Cache<T> {
         let found = holds(low).to_bitmask() | holds(high).to_bitmask() << LANES;
         let victim = is_empty_or_oldest(low).to_bitmask() | is_empty_or_oldest(high).to_bitmask() << LANES;
         let position =
-            self.position(Slot { set, way: (found | victim << (2 * LANES)).trailing_zeros() % (2 * LANES as u32) });
+            self.slot(set, (found | victim << (2 * LANES)).trailing_zeros() as usize % (2 * LANES)).position as usize;
         prefetch_item(self.entries.as_ptr().wrapping_add(position));
         position
     }
@@ -208,7 +223,7 @@ impl<T: Copy + Zeroable> Cache<T> {
         if self.replacement == Replacement::Random && *rank(self.set_mut(set), way) != 0 {
             way = (mix(stir(line) ^ now) >> 32) as usize % ways;
         }
-        let (slot, groups) = (Slot { set, way: way as u32 }, self.set_mut(set));
+        let (slot, groups) = (self.slot(set, way), self.set_mut(set));
         let marks = std::mem::replace(stored_fingerprint(groups, way), fingerprint(line)) & MARK_BITS;
         promote(groups, way, ways);
         let entry = self.entry(slot);
@@ -223,9 +238,9 @@ impl<T: Copy + Zeroable> Cache<T> {
         *fingerprint = *fingerprint & !MARK_BITS | marks;
     }
 
-    /// The lowest-ranked line with `mark` in a set, if at least `limit` have it.
+    /// The lowest-ranked line with `mark` in a slot's set, if at least `limit` have it.
     #[inline(always)]
-    pub(crate) fn oldest_of_many(&self, set: u32, mark: i16, limit: u32) -> Option<Slot> {
+    pub(crate) fn oldest_of_many(&self, Slot { set, .. }: Slot, mark: i16, limit: u32) -> Option<Slot> {
         let (groups, marked) = (self.set(set), has_mark(mark));
         if (groups.iter().fold(i16x8::ZERO, |count, group| count - marked(group)).reduce_add() as u32) < limit {
             return None;
@@ -233,8 +248,7 @@ impl<T: Copy + Zeroable> Cache<T> {
         let marked_ranks = |group: &Group| group.ranks | !marked(group) & i16x8::splat(i16::MAX);
         let lowest =
             groups.iter().fold(i16x8::splat(i16::MAX), |lowest, group| lowest.min(marked_ranks(group))).reduce_min();
-        first_way(groups, |group| group.ranks.simd_eq(i16x8::splat(lowest)), |_| true)
-            .map(|way| Slot { set, way: way as u32 })
+        first_way(groups, |group| group.ranks.simd_eq(i16x8::splat(lowest)), |_| true).map(|way| self.slot(set, way))
     }
 
     /// Every line with a mark.
@@ -242,7 +256,7 @@ impl<T: Copy + Zeroable> Cache<T> {
         let mut slots = Vec::new();
         for set in 0..self.sets as u32 {
             first_way(self.set(set), has_mark(MARK_BITS), |way| {
-                slots.push(Slot { set, way: way as u32 });
+                slots.push(self.slot(set, way));
                 false
             });
         }

@@ -1,6 +1,6 @@
 //! Lines, their sectors, and masks of either.
 
-use crate::config::Size;
+use crate::{bits::ones, config::Size};
 
 /// An address divided by the line size.
 pub(crate) type Line = u64;
@@ -40,20 +40,16 @@ impl Geometry {
         address.wrapping_add(lines << self.line_bits) >> self.line_bits
     }
 
-    pub(crate) fn sectors_in_line(self) -> u32 {
-        1 << (self.line_bits - self.sector_bits)
-    }
-
     pub(crate) fn part_bits(self) -> u32 {
         self.line_bits.saturating_sub(Parts::BITS.ilog2())
     }
 
-    /// The sectors of which every part is in `parts`.
-    #[inline]
-    pub(crate) fn whole_sectors(self, parts: Parts) -> Sectors {
+    /// Those of `sectors` of which every part is in `parts`.
+    #[inline(always)]
+    pub(crate) fn whole_sectors(self, parts: Parts, sectors: Sectors) -> Sectors {
         let length = 1 << (self.sector_bits - self.part_bits());
-        let whole = |sector: u32| (!parts >> (sector * length)).trailing_zeros() >= length;
-        (0..self.sectors_in_line()).fold(0, |all, sector| all | u8::from(whole(sector)) << sector)
+        ones(sectors)
+            .fold(0, |all, n| all | u8::from((!parts >> (n * length)).trailing_zeros() as usize >= length) << n)
     }
 
     /// Fills of `bytes`, kept between a sector and a line.

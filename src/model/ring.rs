@@ -6,8 +6,8 @@ use super::prefetch::prefetch_all;
 pub(crate) type Ticket = u32;
 
 pub(crate) struct Ring<T> {
-    /// A power of two long.
-    slots: Vec<T>,
+    /// A power of two long, and never empty.
+    slots: Box<[T]>,
     oldest: Ticket,
     length: u32,
 }
@@ -15,12 +15,19 @@ pub(crate) struct Ring<T> {
 impl<T: Copy + Default> Ring<T> {
     /// Tickets start at 1, so that zeroed memory points at nothing.
     pub(crate) fn new() -> Self {
-        Self { slots: Vec::new(), oldest: 1, length: 0 }
+        Self { slots: Box::new([T::default(); 16]), oldest: 1, length: 0 }
     }
 
     #[inline(always)]
-    fn slot(&self, ticket: Ticket) -> usize {
-        ticket as usize & self.slots.len().wrapping_sub(1)
+    fn position(&self, ticket: Ticket) -> usize {
+        ticket as usize & (self.slots.len() - 1)
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, ticket: Ticket) -> &mut T {
+        let position = self.position(ticket);
+        // SAFETY: `slots` is never empty, and masking gives at most its length less one.
+        unsafe { self.slots.get_unchecked_mut(position) }
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -32,7 +39,7 @@ impl<T: Copy + Default> Ring<T> {
     pub(crate) fn prefetch_ends(&self) {
         const ITEMS: usize = 8;
         for ticket in [self.oldest, self.oldest.wrapping_add(self.length).wrapping_sub(ITEMS as u32)] {
-            let rest = self.slots.get(self.slot(ticket)..).unwrap_or_default();
+            let rest = &self.slots[self.position(ticket)..];
             prefetch_all(&rest[..rest.len().min(2 * ITEMS)]);
         }
     }
@@ -48,8 +55,7 @@ impl<T: Copy + Default> Ring<T> {
             self.grow();
         }
         let ticket = self.oldest.wrapping_add(self.length);
-        let slot = self.slot(ticket);
-        self.slots[slot] = item;
+        *self.slot(ticket) = item;
         self.length += 1;
         ticket
     }
@@ -57,13 +63,12 @@ impl<T: Copy + Default> Ring<T> {
     /// In two copies end to end, every ticket finds its item under the wider mask.
     #[cold]
     fn grow(&mut self) {
-        if self.slots.is_empty() { self.slots.resize(16, T::default()) } else { self.slots.extend_from_within(..) }
+        self.slots = self.slots.repeat(2).into();
     }
 
     #[inline(always)]
     pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut T> {
-        let slot = self.slot(ticket);
-        if ticket.wrapping_sub(self.oldest) < self.length { self.slots.get_mut(slot) } else { None }
+        (ticket.wrapping_sub(self.oldest) < self.length).then(|| self.slot(ticket))
     }
 
     /// The item with `age` older ones before it.
@@ -74,7 +79,7 @@ impl<T: Copy + Default> Ring<T> {
 
     #[inline(always)]
     pub(crate) fn pop_if(&mut self, done: impl FnOnce(&T) -> bool) -> Option<T> {
-        let item = self.nth(0).copied().filter(done)?;
+        let item = *self.nth(0).filter(|item| done(item))?;
         self.oldest = self.oldest.wrapping_add(1);
         self.length -= 1;
         Some(item)

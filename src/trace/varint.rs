@@ -17,6 +17,10 @@ pub(super) fn put_signed(out: &mut Vec<u8>, value: i64) {
 
 #[inline(always)]
 pub(super) fn take(input: &mut &[u8]) -> Result<u64, Damage> {
+    if let [byte @ ..0x80, rest @ ..] = *input {
+        *input = rest;
+        return Ok(u64::from(*byte));
+    }
     let (mut value, mut shift) = (0, 0);
     while let [byte, rest @ ..] = *input {
         *input = rest;

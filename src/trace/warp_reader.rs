@@ -21,7 +21,7 @@ struct LaterPieces {
     offset: u64,
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn take_anchors(input: &mut &[u8], anchors: &mut Anchors) -> Result<(), Damage> {
     for anchor in anchors {
         *anchor = anchor.wrapping_add_signed(varint::take_signed(input)?);

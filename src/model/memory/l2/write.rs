@@ -35,10 +35,10 @@ impl L2<'_> {
         let (slot, room) = self.claim(home, request, counters);
         let LineState { valid, dirty, .. } = self.tags.entry(slot).state;
         if (request.partial | dirty) & !valid & !whole != 0 {
-            let written = &mut self.written[self.tags.position(slot)];
+            let written = &mut self.written[slot.position as usize];
             let earlier = if dirty & !valid == 0 { 0 } else { *written };
             *written = earlier | request.parts;
-            whole |= self.geometry.whole_sectors(*written) & dirty;
+            whole |= self.geometry.whole_sectors(*written, request.partial & dirty);
         }
         self.tags.entry(slot).state.valid |= whole;
         self.drop_copies(slot, request, (near != home).then_some(near));
@@ -87,29 +87,30 @@ impl L2<'_> {
     /// Makes a request's sectors dirty at their home, and cleans what the set may then no longer keep dirty.
     #[inline(always)]
     fn soil(&mut self, slot: Slot, request: &Request, counters: &mut Counters) -> Cycle {
-        let (set, config) = (self.set(request.home_slice.into(), request), self.config);
-        let tags = &mut self.tags;
-        let state = &mut tags.entry(slot).state;
+        let state = &mut self.tags.entry(slot).state;
         let before = marks(state.dirty, state.valid);
         state.dirty |= request.sectors;
         let after = marks(state.dirty, state.valid);
-        tags.set_marks(slot, after);
-        let dirty_ways = if config.write == L2Write::Back { config.dirty_ways } else { 0 };
-        let mut done = request.time;
-        for (mark, limit) in [(PARTLY_WRITTEN, config.partial_ways), (DIRTY, dirty_ways)] {
-            let tags = &mut self.tags;
-            if after & !before & mark != 0
-                && let Some(oldest) = tags.oldest_of_many(set, mark, limit + 1)
-            {
-                tags.set_marks(oldest, 0);
-                let entry = tags.entry(oldest);
-                let dirty = *entry;
-                entry.state.valid |= if config.partial_reads { dirty.state.dirty } else { 0 };
-                entry.state.dirty = 0;
-                done = done.max(self.write_back(&dirty, request.time, counters));
-            }
-        }
-        done
+        self.tags.set_marks(slot, after);
+        let dirty_ways = if self.config.write == L2Write::Back { self.config.dirty_ways } else { 0 };
+        let partial_ways = self.config.partial_ways;
+        let mut clean_beyond = |mark: i16, limit: u32| match after & !before & mark {
+            0 => request.time,
+            _ => self
+                .tags
+                .oldest_of_many(slot, mark, limit + 1)
+                .map_or(request.time, |oldest| self.clean(oldest, request.time, counters)),
+        };
+        clean_beyond(PARTLY_WRITTEN, partial_ways).max(clean_beyond(DIRTY, dirty_ways))
+    }
+
+    fn clean(&mut self, slot: Slot, now: Cycle, counters: &mut Counters) -> Cycle {
+        self.tags.set_marks(slot, 0);
+        let entry = self.tags.entry(slot);
+        let dirty = *entry;
+        entry.state.valid |= if self.config.partial_reads { dirty.state.dirty } else { 0 };
+        entry.state.dirty = 0;
+        self.write_back(&dirty, now, counters)
     }
 
     /// Returns when DRAM has taken the line.

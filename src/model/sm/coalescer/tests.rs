@@ -13,7 +13,7 @@ fn reference(geometry: Geometry, addresses: &[u64], width: u64, detail: Detail) 
             continue;
         }
         let mut piece = Piece { line, ..Piece::default() };
-        for sector in 0..geometry.sectors_in_line() {
+        for sector in 0..1u32 << (geometry.line_bits - geometry.sector_bits) {
             let first = line << geometry.line_bits | u64::from(sector) << geometry.sector_bits;
             let touched: Vec<u64> = bytes.range(first..first + (1 << geometry.sector_bits)).copied().collect();
             let lanes_at = |&byte: &u64| addresses.iter().filter(|&&at| (at..at + width).contains(&byte)).count() as u8;

@@ -27,8 +27,8 @@ struct Debt {
 /// A request's time of leaving is fixed when it is queued. It stays here until that time's epoch ends.
 pub(in crate::model::sm) struct Outbox {
     queue: Ring<Request>,
-    /// For each hash of a line, when the latest request with it leaves. It spares most searches of the queue.
-    last_departures: [Cycle; BUCKETS],
+    /// For each hash of a line, the latest request. A queued request's `set` is the one before it.
+    latest: [Ticket; BUCKETS],
     send: Port,
     /// Paces reads to the rate at which their answers can come back.
     receive: Port,
@@ -41,7 +41,7 @@ impl Outbox {
     pub(super) fn new() -> Self {
         Self {
             queue: Ring::new(),
-            last_departures: [0; BUCKETS],
+            latest: [0; BUCKETS],
             send: Port::default(),
             receive: Port::default(),
             debts: Ring::new(),
@@ -75,16 +75,14 @@ impl Outbox {
     /// The latest request for `line` that is still queued at `at`.
     #[inline(always)]
     fn queued(&mut self, program: &Program, line: Line, at: Cycle) -> Option<&mut Request> {
-        let crossbar = &program.gpu.crossbar;
-        let maybe_queued = crossbar.combine && self.last_departures[bucket(line)] > at;
-        let reach = if maybe_queued { crossbar.queue } else { 0 };
-        for age in (self.queue.len().saturating_sub(reach)..self.queue.len()).rev() {
-            let request = self.queue.nth(age).filter(|request| request.time > at)?;
-            if request.line == line {
-                return self.queue.nth(age);
+        let mut ticket = if program.gpu.crossbar.combine { self.latest[bucket(line)] } else { self.queue.expired() };
+        loop {
+            let queued = self.queue.get(ticket).filter(|queued| queued.time > at)?;
+            if queued.line == line {
+                return self.queue.get(ticket);
             }
+            ticket = queued.set;
         }
-        None
     }
 
     /// Adds `read` to the queued request of its ticket, if there is one.
@@ -103,7 +101,7 @@ impl Outbox {
         let (flits, both) = (queued.flits(), queued.sectors & write.sectors);
         let whole = queued.sectors & !queued.partial | write.sectors & !write.partial;
         (queued.sectors, queued.parts) = (queued.sectors | write.sectors, queued.parts | write.parts);
-        queued.partial = queued.sectors & !whole & !(both & program.geometry.whole_sectors(queued.parts));
+        queued.partial = queued.sectors & !whole & !program.geometry.whole_sectors(queued.parts, both & !whole);
         let (ticket, more) = (queued.ticket, queued.flits().saturating_sub(flits));
         self.send.reserve(write.time, program.send_sector.times(more));
         if let Some(debt) = self.debts.get(ticket) {
@@ -129,8 +127,9 @@ impl Outbox {
         *if self.credit_from > room { &mut stalls.write_credits } else { &mut stalls.send_queue } +=
             room - request.time;
         request.time = self.send.reserve(ready, program.send_sector.times(flits));
-        self.last_departures[bucket(request.line)] = request.time;
-        self.queue.push(request);
+        let latest = &mut self.latest[bucket(request.line)];
+        request.set = if self.queue.get(*latest).is_some() { *latest } else { self.queue.expired() };
+        *latest = self.queue.push(request);
         room
     }
 
