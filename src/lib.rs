@@ -27,6 +27,8 @@ pub mod trace;
 
 pub use config::Config;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use model::floor;
 #[doc(no_inline)]
 pub use report::Report;
 pub use simulation::Simulation;

@@ -53,9 +53,8 @@ impl Origin {
 
     fn comment(&self) -> &str {
         let Self::File { source, value_end } = self else { return "" };
-        Some(source.text[*value_end..].lines().next().unwrap_or_default().trim())
-            .filter(|rest| rest.starts_with('#'))
-            .unwrap_or("")
+        let rest = source.text[*value_end..].lines().next().unwrap_or_default();
+        rest.find('#').map_or("", |start| rest[start..].trim())
     }
 }
 
@@ -152,7 +151,11 @@ impl Settings {
         let Some(slot) = self.all.iter_mut().find(|known| known.key == setting.key) else {
             return Err(setting.origin.error(self.unknown_key(&setting.key)));
         };
-        if let (Value::String(word), false) = (&mut setting.value, setting.key == "description") {
+        // A choice may be typed in any letter case.
+        if let Value::String(word) = &mut setting.value
+            && word.trim().starts_with(char::is_alphabetic)
+            && setting.key != "description"
+        {
             *word = word.trim().to_lowercase();
         }
         self.changes += 1;

@@ -17,3 +17,4 @@ mod sm;
 mod time;
 
 pub(crate) use engine::Gpu;
+pub use sm::floor;

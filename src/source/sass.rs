@@ -2,8 +2,6 @@
 
 use crate::trace::{Caching, Class, Hints, Instruction, Operation, Space};
 
-const ZERO_REGISTER: u8 = 255;
-
 #[derive(Debug, PartialEq)]
 pub(super) enum Meaning {
     Arithmetic {
@@ -184,7 +182,8 @@ impl<'a> Opcode<'a> {
             Class::Double | Class::Tensor => 2,
             _ => 1 + u8::from(self.has("WIDE")),
         };
-        let span = |first: u8, count: u8| first..first.saturating_add(count).min(ZERO_REGISTER);
+        // R255 is always zero, and saturation leaves it out.
+        let span = |first: u8, count: u8| first..first.saturating_add(count);
         let reads = sources.iter().enumerate().flat_map(|(position, &first)| span(first, source_span(position)));
         (reads.collect(), destinations.iter().flat_map(|&first| span(first, destination_span)).collect())
     }

@@ -4,6 +4,7 @@ mod access;
 mod banks;
 mod block;
 mod coalescer;
+pub mod floor;
 mod l1;
 mod load_store;
 mod local;

@@ -24,7 +24,7 @@ fn reference(geometry: Geometry, addresses: &[u64], width: u64, detail: Detail) 
                 piece.partial |= u8::from((1..1 << geometry.sector_bits).contains(&touched.len())) << sector;
                 touched
                     .iter()
-                    .for_each(|byte| piece.parts |= 1 << (byte % (1 << geometry.line_bits) >> geometry.part_bits()));
+                    .for_each(|byte| piece.parts |= 1 << ((byte % (1 << geometry.line_bits)) >> geometry.part_bits()));
             }
         }
         pieces.push(piece);

@@ -59,9 +59,7 @@ def main() -> None:
     torch.manual_seed(1)
 
     tokens, gain, bias = ones(1024, 1024), ones(1024), ones(1024)
-    record(
-        "torch_layer_norm", lambda: functional.layer_norm(tokens, [1024], gain, bias)
-    )
+    record("torch_layer_norm", lambda: functional.layer_norm(tokens, [1024], gain, bias))
 
     hidden = ones(768, 3072, dtype=torch.bfloat16)
     record("torch_gelu_bf16", lambda: functional.gelu(hidden, approximate="tanh"))

@@ -9,9 +9,10 @@ from collections.abc import Callable
 import torch
 import triton
 import triton.language as tl
-from holdout_torch import ones, record
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from extra_torch import ones, record
 
 Launch = Callable[[], object]
 CASES: dict[str, Callable[[], Launch]] = {}

@@ -1,0 +1,43 @@
+//! Benchmarks of the whole `warpsim` process. `docs/performance.md` has the commands and their results.
+
+#[path = "../../tests/common/mod.rs"]
+mod common;
+mod import;
+mod peer;
+mod scale;
+mod threads;
+mod timing;
+
+use clap::{Parser, Subcommand};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    /// Cargo passes this
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Accel-Sim and warpsim on the same traces
+    Peer(peer::Peer),
+    /// Start-up, and one thread against several (the default)
+    Threads,
+    /// Time and memory on traces of 100 million and a billion warp instructions
+    Scale,
+    /// Importing text, and xz against `xz -dc`
+    Import(import::Import),
+}
+
+fn main() -> Result {
+    match Arguments::parse().benchmark {
+        Some(Benchmark::Peer(peer)) => peer.run(),
+        Some(Benchmark::Threads) | None => threads::run(),
+        Some(Benchmark::Scale) => scale::run(),
+        Some(Benchmark::Import(import)) => import.run(),
+    }
+}

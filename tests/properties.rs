@@ -1,0 +1,98 @@
+//! What holds for any trace on any GPU.
+
+mod common;
+#[path = "common/random.rs"]
+mod random;
+
+use common::*;
+use proptest::prelude::*;
+use warpsim::{Config, Simulation, Trace, report::Counters, trace::TraceWriter};
+
+const CHOICES: &[(&str, &[&str])] = &[
+    ("line", &["64B", "128B", "256B"]),
+    ("sector", &["32B", "64B"]),
+    ("sm.count", &["1", "3", "20", "132"]),
+    ("sm.schedulers", &["1", "4"]),
+    ("sm.scheduling", &["greedy", "round-robin"]),
+    ("dispatch.latency_cycles", &["7", "325"]),
+    ("l1.size", &["8KiB", "256KiB"]),
+    ("l1.ways", &["1", "4", "12"]),
+    ("l1.replacement", &["lru", "fifo", "random"]),
+    ("l1.indexing", &["hashed", "linear", "xor"]),
+    ("l1.write", &["through", "around", "evict", "back"]),
+    ("l1.mshr.kind", &["line", "sector", "instruction"]),
+    ("l1.mshr.entries", &["1", "5", "2048"]),
+    ("l1.mshr.waiters", &["1", "2", "1024"]),
+    ("l1.mshr.merge", &["true", "false"]),
+    ("crossbar.queue", &["1", "28"]),
+    ("crossbar.combine", &["true", "false"]),
+    ("crossbar.write_credits", &["1", "320"]),
+    ("l2.size", &["640KiB", "2MiB"]),
+    ("l2.slices", &["1", "7", "12", "80"]),
+    ("l2.partitions", &["1", "2", "4"]),
+    ("l2.ways", &["2", "16", "20"]),
+    ("l2.replacement", &["lru", "fifo", "random"]),
+    ("l2.write", &["back", "through"]),
+    ("l2.mshr.entries", &["1", "512"]),
+    ("l2.coalescer.requests", &["1", "4"]),
+    ("dram.channels", &["1", "6", "80"]),
+];
+
+fn config() -> impl Strategy<Value = Vec<String>> {
+    let setting = |&(key, values): &(&'static str, &'static [&'static str])| {
+        prop::sample::select(values).prop_map(move |value| format!("{key}={value}"))
+    };
+    CHOICES.iter().map(setting).collect::<Vec<_>>()
+}
+
+fn two_launches(program: &[u64], blocks: u32, threads: u32) -> Trace {
+    let mut writer = TraceWriter::temporary().unwrap();
+    for name in ["cold", "warm"] {
+        add_kernel(&mut writer, launch(name, blocks, threads), |warp, id| random::execute(program, warp, id));
+    }
+    writer.finish().unwrap()
+}
+
+fn check_conservation(Counters { global, local, l1, l2, dram, .. }: &Counters) {
+    assert_eq!(l1.load.total(), global.load.transactions);
+    assert_eq!(l1.local_load.total(), local.load.transactions);
+    let needed = l1.load.miss + l1.local_load.miss + global.bulk_load.transactions;
+    assert!((needed..=needed + global.prefetch.transactions).contains(&l1.read_sectors));
+    assert_eq!(l1.read_sectors, l2.read.total() + l2.coalesced_sectors);
+
+    let stored = global.store.transactions + local.store.transactions + global.bulk_store.transactions;
+    assert_eq!(stored, l1.write_sectors + l1.merged_write_sectors);
+    assert_eq!(l1.write_sectors, l2.write_sectors);
+    assert_eq!((global.atomic.transactions, l1.atomic_sectors), (l2.atomic.total(), l2.atomic.total()));
+
+    // Fills are one sector here, so every miss goes either to the other partition or to DRAM.
+    let missed = l2.read.miss + l2.atomic.miss + l2.fabric_read.miss;
+    assert_eq!(missed, l2.fabric_read.total() + dram.read_sectors - dram.partial_write_read_sectors);
+    assert!(dram.write_sectors <= l2.write_sectors + l2.atomic.total());
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn counters_are_conserved(program in random::program(), blocks in 1..12u32, threads in 1..130u32, mut settings in config()) {
+        settings.push("l2.fill=32B".into());
+        let config = Config::preset("h100").unwrap().with(&settings).unwrap();
+        let report = Simulation::new(&two_launches(&program, blocks, threads), &config).threads(1).run().unwrap();
+        report.kernels.iter().for_each(|kernel| check_conservation(&kernel.counters));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    /// The grids are large enough for threads to be started.
+    #[test]
+    fn threads_change_nothing(program in random::program(), settings in config()) {
+        let trace = two_launches(&program, 1 + 1200 / program.len() as u32, 128);
+        let config = Config::preset("h100").unwrap().with(&settings).unwrap();
+        let [one, two, eight] = [1, 2, 8].map(|threads| Simulation::new(&trace, &config).threads(threads).run().unwrap().to_json());
+        prop_assert_eq!(&one, &two);
+        prop_assert_eq!(&one, &eight);
+    }
+}
