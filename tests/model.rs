@@ -86,7 +86,7 @@ fn write_policies_differ_in_what_stays_and_what_leaves() {
 }
 
 /// Leaves L1 one set of four ways.
-const ONE_SET: [&str; 3] = ["l1.size=512B", "l1.reserved=0B", "shared.reserved=0B"];
+const ONE_SET: [&str; 4] = ["l1.replacement=lru", "l1.size=512B", "l1.reserved=0B", "shared.reserved=0B"];
 
 #[test]
 fn replacement_policies_pick_different_victims() {

@@ -99,6 +99,10 @@ impl Folder {
 
     #[inline]
     pub(super) fn arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[u8]) {
+        // A step starts its asynchronous multiplications at once, so what precedes them ends another.
+        if class == Class::AsyncTensor && self.open_instructions > 0 && self.open.count(class) == 0 {
+            self.close_step();
+        }
         let result =
             Register { ready: self.slot + u64::from(latency_slots(class)), producer: Producer::Arithmetic(class) };
         self.write(writes, result);

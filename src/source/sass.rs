@@ -1,6 +1,6 @@
 //! What a SASS opcode means to the memory system, and which registers it really uses.
 
-use crate::trace::{Caching, Class, Hints, Instruction, Operation, Space};
+use crate::trace::{Caching, Class, Hints, Instruction, Operation, Space, Update};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Meaning {
@@ -40,8 +40,7 @@ impl<'a> Opcode<'a> {
         let access = |operation, space: Option<Space>| {
             let mut instruction = Instruction::access(operation, space.unwrap_or(Space::Global), self.width());
             instruction.hints = self.hints();
-            instruction.floating_point =
-                self.modifiers.iter().any(|m| ["F16", "BF16", "F32", "F64"].iter().any(|float| m.starts_with(float)));
+            instruction.update = self.update();
             Meaning::Access { instruction, generic: space.is_none() }
         };
         let control = |operation| Meaning::Control(Instruction::control(operation));
@@ -141,6 +140,15 @@ impl<'a> Opcode<'a> {
             _ => None,
         };
         if self.matrices().is_some() { 16 } else { self.modifiers.iter().find_map(bytes).unwrap_or(4) }
+    }
+
+    fn update(&self) -> Update {
+        let is_float = |modifier: &&str| ["F16", "BF16", "F32", "F64"].iter().any(|float| modifier.starts_with(float));
+        match (self.has("POPC"), self.modifiers.iter().any(is_float)) {
+            (true, _) => Update::CountLanes,
+            (_, true) => Update::Float,
+            _ => Update::Integer,
+        }
     }
 
     fn hints(&self) -> Hints {

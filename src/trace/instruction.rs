@@ -17,8 +17,8 @@ pub struct Instruction {
     pub width: u8,
     /// How it asks to be cached.
     pub hints: Hints,
-    /// For an atomic or a reduction: whether it works on floating-point numbers.
-    pub floating_point: bool,
+    /// For an atomic or a reduction: what it does to a word.
+    pub update: Update,
     /// Its byte offset in the function.
     pub pc: Option<u64>,
     /// Its spelling in the source, such as `LDG.E.64`.
@@ -33,7 +33,7 @@ impl Instruction {
     /// An access of `width` bytes per lane.
     pub const fn access(operation: Operation, space: Space, width: u8) -> Self {
         let hints = Hints { caching: Caching::Default, read_only: false, l2_prefetch_bytes: 0 };
-        Self { operation, space, width, hints, floating_point: false, pc: None, opcode: None, file: None, line: None }
+        Self { operation, space, width, hints, update: Update::Integer, pc: None, opcode: None, file: None, line: None }
     }
 
     /// An instruction without lane addresses.
@@ -111,6 +111,18 @@ pub enum Operation {
     Exit,
     /// No instruction: a record that only carries arithmetic.
     Nothing,
+}
+
+/// The kinds of atomic update that cost differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Update {
+    /// Any integer or bitwise operation.
+    Integer,
+    /// A floating-point operation.
+    Float,
+    /// Adds the number of lanes with that address, all in one go (`ATOMS.POPC.INC`).
+    CountLanes,
 }
 
 /// An address space. Only global addresses are virtual addresses; the others are offsets.

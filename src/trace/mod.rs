@@ -18,7 +18,7 @@ mod warp_reader;
 mod warp_writer;
 mod writer;
 
-pub use instruction::{Caching, Hints, Instruction, Operation, Space};
+pub use instruction::{Caching, Hints, Instruction, Operation, Space, Update};
 pub use kernel_reader::{Block, Blocks, Kernel, Records};
 pub use kernel_writer::{InstructionId, KernelWriter, Site};
 pub use launch::{Allocation, Event, Launch};

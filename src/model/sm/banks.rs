@@ -2,7 +2,7 @@
 
 use crate::{
     bits::ones,
-    trace::{Instruction, LANES, Lanes, Operation},
+    trace::{Instruction, LANES, Lanes, Operation, Update},
 };
 
 pub(super) const WORD_BYTES: u32 = 4;
@@ -28,7 +28,8 @@ impl Wavefronts {
         // Lanes that share an address in pairs leave room in a load's pass for twice as many.
         let doubled = columns < LANES && instruction.operation == Operation::Load && (paired(1) || paired(2));
         let group_lanes = (columns << u8::from(doubled)).min(LANES);
-        let one_by_one = matches!(instruction.operation, Operation::Atomic | Operation::Reduction);
+        let one_by_one = matches!(instruction.operation, Operation::Atomic | Operation::Reduction)
+            && instruction.update != Update::CountLanes;
         let mut total = Self::default();
         for first in (0..LANES).step_by(group_lanes) {
             let group = lanes.mask & (u32::MAX >> (LANES - group_lanes)) << first;

@@ -2,7 +2,7 @@
 
 use super::{
     Context,
-    access::{Access, Purpose},
+    access::{Access, Keep, Purpose},
     banks::{WORD_BYTES, Wavefronts},
     coalescer::{Detail, Totals, first_of_equals},
     l1::{Job, L1},
@@ -78,12 +78,14 @@ impl LoadStoreUnit {
             }
         };
         let (mut job, mut done) = (Job { access, cell, arrives: 0, unanswered: 0 }, time);
-        let detail = detail(access);
+        // A copy that stops in L1 crosses the banks again on its way to shared memory.
+        let (detail, trips) =
+            (detail(access), 1 + u32::from(access.purpose == Purpose::Copy && access.keep != Keep::Never));
         let mut request = |base, (pieces, totals): (&[_], Totals)| {
             if totals.lanes > 0 {
                 count_request(counters, access.purpose, totals, program.geometry.sector_bits);
                 let tags_done = self.l1.run(program, &mut job, (base, pieces), time, &mut counters.l1);
-                done = tags_done.max(self.use_banks(totals.wavefronts, now, time));
+                done = tags_done.max(self.use_banks(totals.wavefronts * trips, now, time));
             }
         };
         match op.action {

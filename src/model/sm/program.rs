@@ -15,7 +15,7 @@ use crate::{
         time::{Cycle, Span},
     },
     report::Occupancy,
-    trace::{Caching, Class, Instruction, Kernel, Lanes, OperandKind, Operation, Space, Step},
+    trace::{Caching, Class, Instruction, Kernel, Lanes, OperandKind, Operation, Space, Step, Update},
 };
 
 pub(super) const MAX_SM_WARPS: usize = 256;
@@ -245,7 +245,8 @@ impl<'a> Program<'a> {
         let needs_line = l1.mshr.kind == MshrKind::Line && !(purpose.joins_copy_group() && keep == Keep::Never);
         let mshr_entries =
             l1.mshr.entries.min(if needs_line { self.l1_sets.count() as u32 * l1.ways } else { u32::MAX });
-        let access = Access { purpose, keep, mshr_entries, l2_fill, floating_point: instruction.floating_point };
+        let access =
+            Access { purpose, keep, mshr_entries, l2_fill, floating_point: instruction.update == Update::Float };
         match (operand, instruction.space) {
             (OperandKind::Range, _) => Action::Bulk(access),
             (_, Space::Local) => Action::Local(access),

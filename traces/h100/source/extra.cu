@@ -1,6 +1,6 @@
-// Application-like kernels that the model is never tuned on, to check that its accuracy carries over.
+// Application-like kernels, beyond the calibration set.
 // Every loop iteration touches memory or a barrier: the tracer infers the arithmetic between those.
-// Build with: nvcc -O3 -std=c++17 -gencode arch=compute_90a,code=sm_90a holdout.cu
+// Build with: nvcc -O3 -std=c++17 -gencode arch=compute_90a,code=sm_90a extra.cu
 #include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 #include <mma.h>

@@ -1,4 +1,4 @@
-"""PyTorch and Triton kernels that the model is never tuned on.
+"""PyTorch and Triton kernels, beyond the calibration set.
 
 Record with PROFILE_FROM_START=off, so that set-up launches are left out.
 """

@@ -1,4 +1,4 @@
-"""A second set of library kernels that the model is never tuned on.
+"""More library kernels, beyond the calibration set.
 
 Record with PROFILE_FROM_START=off. With arguments, only the named cases run.
 """
