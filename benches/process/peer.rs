@@ -63,8 +63,11 @@ impl Peer {
     fn time_accel_sim(&self, trace: &Path, folder: &Path) -> Result<f64> {
         let file = BufReader::new(File::open(trace)?);
         let is_xz = trace.extension().is_some_and(|extension| extension == "xz");
-        let text: Box<dyn BufRead> =
-            if is_xz { Box::new(BufReader::new(lzma_rust2::XzReader::new(file, true))) } else { Box::new(file) };
+        let text: Box<dyn BufRead> = if is_xz {
+            Box::new(BufReader::new(liblzma::read::XzDecoder::new_multi_decoder(file)))
+        } else {
+            Box::new(file)
+        };
         let mut copy = BufWriter::new(File::create(folder.join("kernel-1.traceg"))?);
         for line in text.lines() {
             writeln!(copy, "{}", SUBSTITUTES.iter().fold(line?, |line, (new, old)| line.replace(new, old)))?;

@@ -6,6 +6,8 @@
 
 use std::sync::{Mutex, MutexGuard};
 
+use crossbeam::utils::CachePadded;
+
 use super::{
     crew::Crew,
     dispatch::Dispatcher,
@@ -35,8 +37,10 @@ enum Phase {
     Memory { start: Cycle, end: Cycle },
 }
 
-/// Phases never overlap, so these locks are never contended.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Belongs to one thread at a time. Phases never overlap, so the lock is never contended.
+type Owned<T> = CachePadded<Mutex<T>>;
+
+fn lock<T>(mutex: &Owned<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no simulation thread has failed")
 }
 
@@ -44,16 +48,16 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Gpu<'a> {
     hardware: &'a Hardware,
     map: AddressMap,
-    shards: Vec<Mutex<Shard<'a>>>,
+    shards: Vec<Owned<Shard<'a>>>,
     now: Cycle,
 }
 
 /// One kernel on its way through the GPU.
 struct Run<'a, 'gpu> {
-    shards: &'a [Mutex<Shard<'gpu>>],
-    shares: Vec<Mutex<SmShare<'a>>>,
+    shards: &'a [Owned<Shard<'gpu>>],
+    shares: Vec<Owned<SmShare<'a>>>,
     /// `mail[share][shard]` holds requests after the SMs' phase, and their answers after L2's.
-    mail: Vec<Vec<Mutex<Vec<Request>>>>,
+    mail: Vec<Vec<Owned<Vec<Request>>>>,
     sms_per_share: usize,
 }
 
@@ -61,7 +65,7 @@ impl<'a> Gpu<'a> {
     pub(crate) fn new(hardware: &'a Hardware, threads: usize) -> Self {
         let threads = threads.clamp(1, hardware.sm.count as usize);
         let map = AddressMap::new(hardware, threads);
-        let shards = (0..threads).map(|index| Mutex::new(Shard::new(hardware, &map, index))).collect();
+        let shards = (0..threads).map(|index| Mutex::new(Shard::new(hardware, &map, index)).into()).collect();
         Self { hardware, map, shards, now: 0 }
     }
 
@@ -73,9 +77,9 @@ impl<'a> Gpu<'a> {
         let sms_per_share = (gpu.sm.count as usize).div_ceil(self.shards.len());
         let share = |n: usize| {
             let sms = n * sms_per_share..((n + 1) * sms_per_share).min(gpu.sm.count as usize);
-            Mutex::new(SmShare::new(&program, &self.map, sms))
+            Mutex::new(SmShare::new(&program, &self.map, sms)).into()
         };
-        let mail = self.shards.iter().map(|_| self.shards.iter().map(|_| Mutex::default()).collect()).collect();
+        let mail = self.shards.iter().map(|_| self.shards.iter().map(|_| Owned::default()).collect()).collect();
         let run =
             Run { shards: &self.shards, shares: (0..self.shards.len()).map(share).collect(), mail, sms_per_share };
 

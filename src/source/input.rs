@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Cursor, Read},
+    io::{self, Cursor, Read},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -11,12 +11,16 @@ use std::{
 };
 
 use crossbeam::channel::{Receiver, bounded};
+use liblzma::{
+    read::XzDecoder,
+    stream::{CONCATENATED, Stream},
+};
 
 use crate::{Error, Progress, Result, trace};
 
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 /// Four times what `xz -9` needs.
-const XZ_MEMORY_KIB: u32 = 256 << 10;
+const XZ_MEMORY_BYTES: u64 = 256 << 20;
 const READ_BYTES: usize = 128 << 10;
 const MAX_LINE_BYTES: usize = 1 << 20;
 
@@ -67,7 +71,8 @@ impl Unpacked {
     fn spawn(packed: impl Read + Send + 'static) -> Self {
         let (sender, pieces) = bounded(16);
         std::thread::spawn(move || {
-            let mut xz = lzma_rust2::XzReader::new_mem_limit(BufReader::new(packed), true, XZ_MEMORY_KIB);
+            let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, CONCATENATED).expect("the options are valid");
+            let mut xz = XzDecoder::new_stream(packed, stream);
             loop {
                 let mut piece = Vec::with_capacity(READ_BYTES);
                 let read = (&mut xz).take(READ_BYTES as u64).read_to_end(&mut piece);

@@ -24,12 +24,13 @@ pub(crate) use program::Program;
 use super::{
     dispatch::Place,
     memory::AddressMap,
-    prefetch::prefetch_all,
+    prefetch::{prefetch, prefetch_all},
     request::Request,
     time::{Cycle, NEVER},
 };
 use crate::{Error, Result, config::L1Write, report::Counters, trace::Block};
 
+const MAIL_AHEAD: usize = 24;
 const EVENTS_WORTH_PREFETCHING: u64 = 8;
 
 /// What a share did in an epoch.
@@ -123,6 +124,7 @@ impl<'a> SmShare<'a> {
             let mut answered = false;
             for (answers, delivered) in &mut self.answers {
                 while let Some(answer) = answers.get(*delivered).filter(|answer| answer.sm == number) {
+                    prefetch(std::ptr::from_ref(answer).wrapping_add(MAIL_AHEAD));
                     sm.unit.l1.answer(program, answer, &mut sm.unit.scoreboard);
                     (*delivered, answered) = (*delivered + 1, true);
                 }
@@ -137,7 +139,10 @@ impl<'a> SmShare<'a> {
             }
             while let Some(request) = sm.unit.l1.outbox.depart_before(epoch.end) {
                 let (home_slice, set) = self.map.slice_and_set(request.line);
-                mail[self.map.shard(home_slice)].push(Request { home_slice, set, sm: number, ..request });
+                let mailbox = &mut mail[self.map.shard(home_slice)];
+                // Its lines were last used by another thread.
+                prefetch(mailbox.as_ptr().wrapping_add(mailbox.len() + MAIL_AHEAD));
+                mailbox.push(Request { home_slice, set, sm: number, ..request });
                 self.context.outcome.requests += 1;
             }
             self.next_events[position] = sm.next_event(program);

@@ -114,7 +114,7 @@ impl L1 {
         if running {
             self.instruction_fetch = self.mshrs.fetches.expired();
         }
-        if pieces.len() > 4 {
+        if pieces.len() > 2 {
             pieces.iter().for_each(|piece| self.tags.prefetch_set(program.l1_set(placed(piece).line)));
         }
         let mut pass = Pass { l1: self, program, counters, job: *job, now };
