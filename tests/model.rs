@@ -299,3 +299,21 @@ fn what_is_not_modelled_is_said() {
         run(&one_warp(|warp| warp.load(2, 4).record(global(Operation::Load), 1, Operand::None)), &[]).notes.join(" ");
     assert!(notes.contains("not aligned") && notes.contains("no addresses"), "{notes}");
 }
+
+#[test]
+fn a_kernel_lasts_until_its_writes_have_left_the_sm() {
+    let range = Operand::Range { address: 0, bytes: 64 << 10, rows: 1, pitch: 0 };
+    let bulk = one_warp(|warp| warp.record(Instruction::control(Operation::BulkStore), 1, range.clone()));
+    assert!(run(&bulk, &[]).cycles > 2000);
+    let stores = one_warp(|warp| (0..512).fold(warp, |warp, line| warp.store(line * 128, 4)));
+    assert!(run(&stores, &["l1.write=back"]).cycles > 4000);
+    let fenced = one_warp(|warp| warp.store(0, 128).control(Operation::Fence));
+    assert!(run(&fenced, &["crossbar.write_credits=8"]).cycles > run(&fenced, &[]).cycles + 1000);
+}
+
+#[test]
+fn l1_never_shrinks_as_its_pool_grows() {
+    let trace = one_warp(|warp| warp);
+    let held = (40..=256).step_by(4).map(|size| run(&trace, &[&format!("l1.size={size}KiB")]).occupancy.l1_bytes);
+    assert!(held.is_sorted());
+}

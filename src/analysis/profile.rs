@@ -20,6 +20,8 @@ pub(crate) struct Profile {
 pub(crate) struct ProfiledLaunch {
     pub id: u64,
     pub name: String,
+    /// The compute capability, such as `9.0`, and the GPU's name.
+    pub device: [Option<String>; 2],
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
     /// Only the metrics that the model reports, in base units.
@@ -106,8 +108,10 @@ impl Profile {
                 Error::input(format!("line {line}: {message}"))
             };
             let id = columns.cell(&row, "id").unwrap_or_default();
-            let Ok(id) = id.parse::<u64>() else {
-                if id.is_empty() && units.is_empty() {
+            let Ok(id) = id.trim_end_matches(".0").parse::<u64>() else {
+                if id.eq_ignore_ascii_case("id") {
+                    return Err(at_line("a second export starts here; give one at a time".into()));
+                } else if id.is_empty() && units.is_empty() {
                     units = row;
                 }
                 continue;
@@ -121,9 +125,14 @@ impl Profile {
             let launch = *positions.entry(id).or_insert_with(|| {
                 let (grid, block) = (columns.size(&row, "grid size"), columns.size(&row, "block size"));
                 let name = columns.cell(&row, "kernel name").unwrap_or_default().to_owned();
-                launches.push(ProfiledLaunch { id, name, grid, block, values: BTreeMap::new() });
+                let device = ["cc", "device__attribute_display_name"]
+                    .map(|column| columns.cell(&row, column).map(str::to_owned));
+                launches.push(ProfiledLaunch { id, name, device, grid, block, values: BTreeMap::new() });
                 launches.len() - 1
             });
+            if columns.cell(&row, "kernel name") != Some(&launches[launch].name) {
+                return Err(at_line(format!("ID {id} was another kernel above; give one export at a time")));
+            }
             let detail = columns.cell(&row, "metric name").and_then(known_metric);
             let detail =
                 detail.map(|metric| (metric, columns.cell(&row, "metric value"), columns.cell(&row, "metric unit")));
@@ -151,7 +160,9 @@ impl Profile {
         for Reading { launch, metric, cell, scale } in readings {
             launches[launch].values.extend(mark.parse(&cell).map(|value| (metric, value * scale)));
         }
-        if launches.iter().all(|launch| launch.values.is_empty()) {
+        if launches.is_empty() {
+            return Err(Error::input("it has a heading but no launch; check ncu's kernel filter"));
+        } else if launches.iter().all(|launch| launch.values.is_empty()) {
             return Err(Error::input(
                 "it has none of the metrics that warpsim reports; `warpsim validate --ncu-command` shows how to collect them",
             ));

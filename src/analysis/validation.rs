@@ -30,6 +30,7 @@ const HIT_RATES: [(&str, &str, &str); 2] = [
 pub(crate) struct Validation {
     schema: u32,
     gpu: String,
+    measured_on: Option<String>,
     kernels: Vec<KernelValidation>,
     /// The indices of launches that the profile lacks.
     unmatched: Vec<usize>,
@@ -40,6 +41,7 @@ struct KernelValidation {
     index: usize,
     name: String,
     profile_id: u64,
+    profile_name: String,
     metrics: Vec<Comparison>,
     notes: Vec<String>,
 }
@@ -75,10 +77,11 @@ impl Validation {
         let partner = |traced: &Launch| {
             let namesakes = profiled.get_mut(&stem(&traced.name))?;
             let fits = |size: Option<[u32; 3]>, traced: [u32; 3]| size.is_none_or(|size| size == traced);
-            let position = namesakes
-                .iter()
-                .rposition(|launch| fits(launch.grid, traced.grid) && fits(launch.block, traced.block))?;
-            Some(namesakes.remove(position))
+            let alike = |launch: &&ProfiledLaunch| fits(launch.grid, traced.grid) && fits(launch.block, traced.block);
+            let (name, first) = (traced.plain_name().replace(' ', ""), namesakes.iter().rposition(alike)?);
+            let same_template =
+                namesakes.iter().rposition(|launch| alike(launch) && launch.name.replace(' ', "").contains(&name));
+            Some(namesakes.remove(same_template.unwrap_or(first)))
         };
         let partners: Vec<_> = trace.launches().map(partner).collect();
         let (mut kernels, mut unmatched) = (Vec::new(), Vec::new());
@@ -88,17 +91,26 @@ impl Validation {
                 None => unmatched.push(kernel.index),
             }
         }
-        if let (Some(kernel), Some(launch), true) =
-            (report.kernels.first(), profile.launches.first(), kernels.is_empty())
-        {
-            let (traced, profiled) = (excerpt(&kernel.name, 60), excerpt(&launch.name, 60));
+        if let (Some(kernel), true) = (report.kernels.first(), kernels.is_empty()) {
+            let describe = |name: &str, sizes: [Option<[u32; 3]>; 2]| {
+                let [grid, block] = sizes.map(|size| size.map_or("?".to_owned(), |size| format!("{size:?}")));
+                format!("`{}`, grid {grid}, block {block}", excerpt(name, 60))
+            };
+            let nearest = profile
+                .launches
+                .iter()
+                .find(|launch| stem(&launch.name) == stem(&kernel.name))
+                .unwrap_or(&profile.launches[0]);
             return Err(Error::input(format!(
-                "no launch has the name and dimensions of one in the trace (the trace starts with `{traced}`, grid {:?}, and this with \
-                 `{profiled}`); profile the run that was traced",
-                kernel.grid
+                "no launch has the name and dimensions of one in the trace; profile the run that was traced\n    traced:   {}\n    profiled: {}",
+                describe(&kernel.name, [Some(kernel.grid), Some(kernel.block)]),
+                describe(&nearest.name, [nearest.grid, nearest.block])
             )));
         }
-        Ok(Self { schema: 1, gpu: report.gpu.clone(), kernels, unmatched })
+        let [capability, name] = &profile.launches[0].device;
+        let measured_on =
+            name.clone().or(capability.as_ref().map(|capability| format!("compute capability {capability}")));
+        Ok(Self { schema: 1, gpu: report.gpu.clone(), measured_on, kernels, unmatched })
     }
 
     /// One row for each launch and metric.
@@ -136,12 +148,17 @@ fn compare(kernel: &KernelReport, launch: &ProfiledLaunch) -> KernelValidation {
             metrics.extend(rates.map(|rates| comparison(format!("100 * {hits} / {lookups}"), label, rates)));
         }
     }
+    let (mut notes, missing) = (kernel.notes.clone(), METRICS.len() - launch.values.len());
+    notes.extend((missing > 0).then(|| {
+        format!("The profile has no value for {missing} of the {} metrics; see --ncu-command.", METRICS.len())
+    }));
     KernelValidation {
         index: kernel.index,
         name: kernel.name.clone(),
         profile_id: launch.id,
         metrics,
-        notes: kernel.notes.clone(),
+        profile_name: launch.name.clone(),
+        notes,
     }
 }
 
@@ -166,10 +183,11 @@ impl fmt::Display for Validation {
         for kernel in &self.kernels {
             writeln!(
                 f,
-                "Kernel {}: {} against profile ID {}",
+                "Kernel {}: {}\nProfile ID {}: {}",
                 kernel.index,
-                excerpt(&kernel.name, 80),
-                kernel.profile_id
+                excerpt(&kernel.name, 90),
+                kernel.profile_id,
+                excerpt(&kernel.profile_name, 90)
             )?;
             let used = kernel.metrics.iter().filter(|metric| metric.simulated != 0.0 || metric.measured != 0.0);
             let heading = ["", "simulated", "measured", "difference"].map(String::from).to_vec();
@@ -181,10 +199,12 @@ impl fmt::Display for Validation {
             let indices: Vec<String> = self.unmatched.iter().map(usize::to_string).collect();
             writeln!(f, "The profile has no launch like these kernels: {}.", indices.join(", "))?;
         }
-        writeln!(f, "Simulated on {}.", printable(&self.gpu))?;
         writeln!(
             f,
-            "The profiler adds about 100 DRAM read sectors of its own, and up to 76,000 written once L2 is full."
-        )
+            "Simulated on {}. Measured on {}.",
+            printable(&self.gpu),
+            printable(self.measured_on.as_deref().unwrap_or("an unnamed GPU"))
+        )?;
+        writeln!(f, "The measured DRAM traffic includes a little of the profiler's own.")
     }
 }

@@ -13,6 +13,9 @@ use crate::{
 
 /// Print a trace's records, warp by warp
 #[derive(clap::Args)]
+#[command(
+    after_help = "Indented lines are the waits and arithmetic before a record. `load 1 back` is the warp's latest load."
+)]
 pub(super) struct Dump {
     /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
     trace: PathBuf,
@@ -53,8 +56,15 @@ impl Dump {
     }
 }
 
+/// `AsyncCopy` as `async copy`.
+fn words(name: impl std::fmt::Debug) -> String {
+    let spaced = |c: char| c.is_ascii_uppercase().then_some(' ').into_iter().chain([c.to_ascii_lowercase()]);
+    format!("{name:?}").chars().flat_map(spaced).skip(1).collect()
+}
+
 fn describe(record: &Record) -> String {
-    let steps: String = record.steps.iter().map(|step| format!("          {}\n", describe_step(step))).collect();
+    let steps = record.steps.iter().map(describe_step).filter(|step| !step.is_empty());
+    let steps: String = steps.map(|step| format!("          {step}\n")).collect();
     let Instruction { operation, pc, line, .. } = record.instruction;
     if *operation == Operation::Nothing {
         return steps;
@@ -81,8 +91,9 @@ fn describe_instruction(instruction: &Instruction) -> String {
             format!("{} barrier{id}{threads}", if waits { "wait at" } else { "arrive at" })
         }
         Operation::AsyncWait { pending } => format!("wait for all but {pending} copy groups"),
-        _ if *width == 0 => format!("{operation:?}").to_lowercase(),
-        _ => format!("{space:?} {operation:?}").to_lowercase() + &format!(" of {width} B"),
+        Operation::MatrixWait { .. } => "wait for matrix multiplications".to_owned(),
+        _ if *width == 0 => words(operation),
+        _ => format!("{} {} of {width} B", words(space), words(operation)),
     }
 }
 
@@ -105,8 +116,7 @@ fn describe_step(step: &Step) -> String {
         let back: Vec<String> = ones(mask).map(|age| (age + 1).to_string()).collect();
         (mask != 0).then(|| format!("await {what} {} back", back.join(" and ")))
     };
-    let counted =
-        |class: Class| (step.count(class) > 0).then(|| format!("{} {class:?}", step.count(class)).to_lowercase());
+    let counted = |class: Class| (step.count(class) > 0).then(|| format!("{} {}", step.count(class), words(class)));
     let waits = [awaited("load", step.awaits_memory), awaited("shared load", step.awaits_shared)];
     waits.into_iter().chain(Class::ALL.map(counted)).flatten().collect::<Vec<_>>().join(", ")
 }

@@ -15,7 +15,7 @@ pub(super) struct GpuOptions {
     /// A built-in GPU; `warpsim gpus` lists them
     #[arg(long, value_name = "NAME", default_value = "h100")]
     gpu: String,
-    /// A TOML file that describes the GPU
+    /// A TOML file that describes the GPU, instead of --gpu
     #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
     config: Option<PathBuf>,
     /// Change one setting, as in l1.size=64KiB; can be repeated

@@ -53,7 +53,7 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     each_within!(1..=1024 => sm.count, dram.channels, dram.banks, l2.slices);
     each_within!(1..=1 << 16 => l2.mshr.entries);
     each_within!(1..=2048 => sm.block_threads);
-    each_within!(1..=4096 => l1.ways, l2.ways, l2.dirty_ways, l2.partial_ways, sm.thread_registers, sm.register_unit);
+    each_within!(1..=4096 => l1.ways, l2.ways, sm.thread_registers, sm.register_unit);
     each_within!(1..=1 << 20 => sm.registers, l1.mshr.entries, l1.mshr.waiters, crossbar.write_credits);
     each_within!(1..=MAX_CYCLES => dram.refresh_interval_cycles, dispatch.latency_cycles, crossbar.latency_cycles, l1.request_cycles);
     each_within!(0..=MAX_CYCLES => sm.barrier_cycles, sm.cold_start_cycles, sm.greedy_instructions);
@@ -66,7 +66,7 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     each_within!(0.001..=1e6 => dispatch.blocks_per_cycle, l2.fabric.sectors_per_cycle);
     each_within!(0.001..=1e6 => crossbar.send_sectors_per_cycle, crossbar.receive_sectors_per_cycle);
     each_within!(1.0..=1e6 => clock_mhz, dram.gigabytes_per_second);
-    each_within!(0.01..=1.0 => dram.efficiency);
+    each_within!(0.01..=1.0 => dram.efficiency, l2.dirty_share, l2.partial_share);
     each_within!(Size(0)..=Size(64 * KIB * KIB) => shared.size, shared.reserved, shared.headroom_limit, l1.reserved);
     each_within!(Size(1)..=Size(64 * KIB) => shared.unit);
     macro_rules! pipes {

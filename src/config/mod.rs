@@ -43,6 +43,12 @@ impl Config {
     /// A TOML file that names what differs from the preset or file that it `extends`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        if !path.exists() && Self::presets().any(|name| path == Path::new(name)) {
+            return Err(crate::Error::input(format!(
+                "there is no file {0}; for the built-in GPU, use --gpu {0}",
+                path.display()
+            )));
+        }
         Self::resolve(path.display().to_string(), Settings::file(path, 0)?)
     }
 

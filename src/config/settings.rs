@@ -165,7 +165,13 @@ impl Settings {
 
     fn unknown_key(&self, key: &str) -> String {
         let keys = || self.all.iter().map(|setting| setting.key.as_str());
-        let cure = match keys().find(|known| known.starts_with(key)).or_else(|| text::nearest(key, keys())) {
+        let (table, last) = key.rsplit_once('.').unwrap_or(("", key));
+        let entries = format!("{}.entries", key.trim_end_matches('s'));
+        let meant = keys().find(|&known| known == entries || known == last && !table.is_empty());
+        let cure = match meant
+            .or_else(|| keys().find(|known| known.starts_with(key)))
+            .or_else(|| text::nearest(key, keys()))
+        {
             _ if key.ends_with(".extends") => "move `extends` above the first [table]".to_owned(),
             Some(known) => format!("did you mean `{known}`?"),
             None => format!("`warpsim gpus {}` lists them all", self.preset),
@@ -185,8 +191,12 @@ impl Settings {
         serde_path_to_error::deserialize(root).map_err(|error| {
             let path = error.path().to_string();
             let key = path.split('[').next().unwrap_or_default();
-            let message =
-                error.inner().message().replace("u32", "a whole number, 0 or more").replace("f64", "a number");
+            let message = error
+                .inner()
+                .message()
+                .replace("u32", "a whole number, 0 or more")
+                .replace("f64", "a number")
+                .replace("a boolean", "true or false");
             self.blame(
                 &[key.to_owned()],
                 &format!("`{key}`: {}", message.replace("unknown variant", "there is no choice")),

@@ -18,7 +18,7 @@ impl Size {
             "gib" => 30,
             unit @ ("k" | "kb" | "m" | "mb" | "g" | "gb") => {
                 let prefix = unit[..1].to_uppercase();
-                return Err(format!("`{prefix}B` could mean 1000s or 1024s; write \"{number} {prefix}iB\""));
+                return Err(format!("that unit could mean 1000s or 1024s; write \"{number} {prefix}iB\""));
             }
             _ => return Err("a size takes the unit B, KiB, MiB or GiB, as in \"64 KiB\"".into()),
         };

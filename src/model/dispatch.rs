@@ -27,8 +27,8 @@ pub(crate) fn group_sizes(gpu: &Hardware) -> impl Iterator<Item = u32> {
 /// Groups take turns, each placing one block on each of its SMs. The first group's spare SMs take turns
 /// of their own, a little more often.
 fn first_wave_order(gpu: &Hardware, blocks: u64) -> Vec<u16> {
-    let mut first = 0;
-    let mut groups: Vec<Range<u32>> = group_sizes(gpu).map(|size| (first..first + size, first += size).0).collect();
+    let range = |first: &mut u32, size| Some(std::mem::replace(first, *first + size)..*first);
+    let mut groups: Vec<Range<u32>> = group_sizes(gpu).scan(0, range).collect();
     let spare = 0..gpu.dispatch.spare_sms.min(groups[0].end);
     groups[0].start = spare.end;
 
@@ -64,6 +64,7 @@ pub(crate) struct Dispatcher<'a> {
     /// When each SM can take another block.
     sm_free: Vec<Cycle>,
     sm_interval: Cycle,
+    dispatched: u64,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -71,7 +72,7 @@ impl<'a> Dispatcher<'a> {
         let sm_interval =
             gpu.dispatch.block_cycles.max(gpu.dispatch.warp_cycles * kernel.launch().warps() as u32).into();
         let (blocks, sm_free) = (kernel.blocks_from(0), vec![0; gpu.sm.count as usize]);
-        Self { gpu, blocks, free: BinaryHeap::new(), port: Port::default(), sm_free, sm_interval }
+        Self { gpu, blocks, free: BinaryHeap::new(), port: Port::default(), sm_free, sm_interval, dispatched: 0 }
     }
 
     fn fill(&mut self, place: Place, start: &mut impl FnMut(Place, Block)) -> Result<(), Damage> {
@@ -79,6 +80,7 @@ impl<'a> Dispatcher<'a> {
         let sm_free = &mut self.sm_free[usize::from(place.sm)];
         let time = place.time.max(*sm_free);
         *sm_free = time + self.sm_interval;
+        self.dispatched += 1;
         start(Place { time, ..place }, block);
         Ok(())
     }
@@ -112,6 +114,11 @@ impl<'a> Dispatcher<'a> {
             self.fill(Place { time, ..place }, &mut start)?;
         }
         Ok(())
+    }
+
+    /// Checks that the trace held as many blocks as its directory says.
+    pub(crate) fn finish(mut self, expected: u64) -> Result<(), Damage> {
+        if self.dispatched == expected && self.blocks.read()?.is_none() { Ok(()) } else { Err(Damage::Value) }
     }
 
     pub(crate) fn next_event(&self) -> Cycle {

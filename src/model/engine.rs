@@ -52,6 +52,12 @@ pub(crate) struct Gpu<'a> {
     now: Cycle,
 }
 
+struct Ending {
+    /// When every request has been answered.
+    settled: Cycle,
+    flushed_lines: bool,
+}
+
 /// One kernel on its way through the GPU.
 struct Run<'a, 'gpu> {
     shards: &'a [Owned<Shard<'gpu>>],
@@ -90,16 +96,23 @@ impl<'a> Gpu<'a> {
         let epoch = round_trip.min(gpu.dispatch.latency_cycles).min(MAX_EPOCH_CYCLES).into();
         let threaded = kernel.records() >= RECORDS_FOR_THREADS && kernel.stored_blocks() > 1;
         let lead = |crew: &Crew<Phase>| run.to_end(crew, &mut dispatcher, start, epoch, progress);
-        let settled = Crew::with(self.shards.len(), threaded, |phase, share| run.work(phase, share), lead)?;
+        let ending = Crew::with(self.shards.len(), threaded, |phase, share| run.work(phase, share), lead)?;
 
+        dispatcher.finish(kernel.stored_blocks())?;
+
+        // A kernel ends with its last warp, as a profiler has it, unless L1s then still had lines to write back.
         let mut report = KernelReport::new(kernel, occupancy);
         for share in &run.shares {
             let share = lock(share);
+            assert!(share.is_done(), "the run ended with a block unfinished");
             report.counters += &share.context.counters;
             for (last_exit, active) in share.activity() {
                 report.cycles = report.cycles.max(last_exit - start);
                 report.busiest_sm_cycles = report.busiest_sm_cycles.max(active);
             }
+        }
+        if ending.flushed_lines {
+            (report.cycles, report.busiest_sm_cycles) = (ending.settled - start, ending.settled - start);
         }
         for shard in &self.shards {
             let mut shard = lock(shard);
@@ -121,7 +134,7 @@ impl<'a> Gpu<'a> {
         if launch.shared_bytes.is_none() {
             report.notes.push("The trace gives no shared memory size; occupancy assumes none.".into());
         }
-        self.now = settled.max(start + report.cycles);
+        self.now = ending.settled.max(start + report.cycles);
         Ok(report)
     }
 }
@@ -143,7 +156,6 @@ impl<'a> Run<'a, '_> {
         }
     }
 
-    /// Returns the time by which every request has been answered.
     fn to_end(
         &self,
         crew: &Crew<Phase>,
@@ -151,8 +163,8 @@ impl<'a> Run<'a, '_> {
         mut start: Cycle,
         epoch: Cycle,
         progress: &dyn Fn(u64) -> bool,
-    ) -> Result<Cycle> {
-        let (mut events, mut records, mut settled, mut flushed) = (u64::MAX, 0, start, false);
+    ) -> Result<Ending> {
+        let (mut events, mut records, mut settled, mut flushed) = (u64::MAX, 0, start, None);
         for round in 1u64.. {
             let end = start + epoch;
             crew.run(Phase::Sms { start, end }, events >= EVENTS_FOR_THREADS);
@@ -176,10 +188,11 @@ impl<'a> Run<'a, '_> {
             dispatcher
                 .refill(end, |place, block| shares[usize::from(place.sm) / self.sms_per_share].start(place, block))?;
             next = shares.iter().map(|share| share.next_event()).fold(next.min(dispatcher.next_event()), Cycle::min);
-            if next == NEVER && !std::mem::replace(&mut flushed, true) {
+            if next == NEVER && flushed.is_none() {
                 settled = settled.max(end);
                 shares.iter_mut().for_each(|share| share.flush(settled));
                 next = shares.iter().map(|share| share.next_event()).fold(NEVER, Cycle::min);
+                flushed = Some(next != NEVER);
             }
             start = next.max(end);
             if start == NEVER {
@@ -192,6 +205,6 @@ impl<'a> Run<'a, '_> {
                 return Err(Error::interrupted());
             }
         }
-        Ok(settled)
+        Ok(Ending { settled, flushed_lines: flushed == Some(true) })
     }
 }

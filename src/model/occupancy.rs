@@ -67,12 +67,10 @@ pub(crate) fn occupancy(gpu: &Hardware, launch: &Launch) -> Result<Occupancy> {
     let headroom = if own_bytes == 0 { shared.headroom_when_unused } else { shared.headroom };
     let with_headroom =
         ((blocks * u64::from(headroom)).min(sm.blocks.into()) * block_bytes).min(shared.headroom_limit.0);
-    let choices =
-        || shared.carveouts.iter().chain([&shared.size]).map(|size| size.0).filter(|&size| size <= most_shared);
-    let smallest_from = |bytes: u64| choices().filter(|&size| size >= bytes).min();
-    // A pool that has been shrunk below the largest carve-out has no room to spare.
-    let wanted = if gpu.l1.size >= shared.size { needed.max(with_headroom) } else { needed };
-    let carveout = smallest_from(wanted).unwrap_or(needed);
+    let choices = shared.carveouts.iter().chain([&shared.size]).map(|size| size.0);
+    let spare = choices.filter(|&size| size >= needed.max(with_headroom)).min().unwrap_or(needed) - needed;
+    // A pool smaller than the largest carve-out spares less, so that L1 never shrinks as the pool grows.
+    let carveout = (needed + spare * gpu.l1.size.0.min(shared.size.0) / shared.size.0.max(1)).min(most_shared);
     let set_bytes = u64::from(gpu.l1.ways) * gpu.line.0;
     Ok(Occupancy {
         blocks_per_sm: blocks,

@@ -140,6 +140,8 @@ counters! {
         mshr_entries: u64,
         /// A pending fetch could take no more waiters.
         mshr_waiters: u64,
+        /// Every line of L1 was awaiting a fetch.
+        lines: u64,
         /// Too many writes were unacknowledged.
         write_credits: u64,
         /// The queue to L2 was full.

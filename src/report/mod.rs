@@ -57,7 +57,7 @@ pub struct KernelReport {
     #[serde(flatten)]
     pub counters: Counters,
     /// The values that Nsight Compute would show, by metric name.
-    pub nsight: BTreeMap<&'static str, f64>,
+    pub nsight: BTreeMap<String, f64>,
     /// What the trace lacks or the model leaves out, as far as it touches this launch.
     pub notes: Vec<String>,
 }
@@ -133,7 +133,8 @@ impl Report {
     pub(crate) fn new(gpu: &str, mut kernels: Vec<KernelReport>) -> Self {
         let mut total = Total::default();
         for kernel in &mut kernels {
-            kernel.nsight = nsight::METRICS.iter().map(|metric| (metric.name, (metric.value)(kernel))).collect();
+            kernel.nsight =
+                nsight::METRICS.iter().map(|metric| (metric.name.to_owned(), (metric.value)(kernel))).collect();
             total.warp_instructions = total.warp_instructions.saturating_add(kernel.warp_instructions);
             total.cycles += kernel.cycles;
             total.microseconds += kernel.microseconds;

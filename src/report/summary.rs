@@ -105,8 +105,16 @@ fn traffic(f: &mut Formatter, Counters { l1, l2, dram, .. }: &Counters) -> fmt::
         sectors(l1.write_sectors),
         remark(l1.merged_write_sectors, "more merged before leaving")
     )?;
+    if l1.atomic_sectors > 0 {
+        writeln!(f, "          SMs sent {} of atomics", sectors(l1.atomic_sectors))?;
+    }
+    if l2.fabric_read.total() > 0 {
+        let (asked, held) = (count(l2.fabric_read.total()), count(l2.fabric_read.hit + l2.fabric_read.merged));
+        writeln!(f, "          Misses asked the other partition for {asked}, and it had {held} of them")?;
+    }
+    let stays = if dram.write_sectors < l2.write_sectors { "; other writes stay in L2" } else { "" };
     let completing = remark(dram.partial_write_read_sectors, "sectors to complete partial writes");
-    writeln!(f, "DRAM      {} read{completing}, {} written", bytes(dram.read_bytes), bytes(dram.write_bytes))
+    writeln!(f, "DRAM      {} read{completing}, {} written{stays}", bytes(dram.read_bytes), bytes(dram.write_bytes))
 }
 
 fn levels(f: &mut Formatter, counters: &Counters, cycles: u64, microseconds: f64) -> fmt::Result {
@@ -130,7 +138,8 @@ fn levels(f: &mut Formatter, counters: &Counters, cycles: u64, microseconds: f64
     let causes = [
         (stalls.mshr_entries, "a free MSHR entry"),
         (stalls.mshr_waiters, "room in an MSHR entry"),
-        (stalls.write_credits, "writes to be acknowledged"),
+        (stalls.lines, "a line of L1 to fetch into"),
+        (stalls.write_credits, "writes and reductions to be acknowledged"),
         (stalls.send_queue, "room in the queue to L2"),
     ];
     for (position, (cycles, cause)) in causes.into_iter().filter(|(cycles, _)| *cycles > 0).enumerate() {

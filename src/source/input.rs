@@ -34,6 +34,9 @@ pub(super) struct Input {
 impl Input {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let failed = |cause| Error::reading(path, cause);
+        if path.is_dir() {
+            return Err(Error::input(format!("{} is a folder; name a .wtrace or .traceg file in it", path.display())));
+        }
         let (mut rest, mut start) = (File::open(path).map_err(failed)?, Vec::new());
         (&mut rest).take(trace::MAGIC.len() as u64).read_to_end(&mut start).map_err(failed)?;
         Ok(Self { path: path.to_owned(), start, rest })
@@ -98,7 +101,7 @@ impl Read for Unpacked {
 }
 
 pub(super) struct Lines<'a> {
-    path: PathBuf,
+    pub path: PathBuf,
     source: Box<dyn Read>,
     buffer: Vec<u8>,
     start: usize,

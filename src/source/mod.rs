@@ -42,6 +42,15 @@ pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progre
     if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|input| input == output)) {
         return Err(Error::input(format!("{} is the input too; name another output", output.display())));
     }
+    if output
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().contains(".traceg") && !name.to_string_lossy().ends_with(".wtrace"))
+    {
+        return Err(Error::input(format!(
+            "{} is the name of a text trace; end the output's name in .wtrace",
+            output.display()
+        )));
+    }
     import(input, TraceWriter::create(output)?, progress)
 }
 

@@ -73,9 +73,9 @@ pub enum Operation {
     AsyncCopy,
     /// A bulk (TMA) copy from global to shared memory, as part of the open copy group.
     BulkLoad,
-    /// A bulk copy from shared to global memory.
+    /// A bulk copy from shared to global memory, as part of the open copy group.
     BulkStore,
-    /// A bulk reduction from shared into global memory.
+    /// A bulk reduction from shared into global memory, likewise.
     BulkReduction,
     /// A bulk prefetch into L2.
     BulkPrefetch,

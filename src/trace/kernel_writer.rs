@@ -138,7 +138,9 @@ impl<'a> KernelWriter<'a> {
             Operand::Range { address, bytes, rows, .. } if Operand::range_fits(bytes.into(), rows.into()) => {
                 (Some(address), even(0))
             }
-            Operand::Range { .. } => return Err(Error::input("a bulk copy must move between 1 byte and 1 MiB")),
+            Operand::Range { .. } => {
+                return Err(Error::input("a bulk copy must move between 1 byte and 1 MiB, in at most 65,536 rows"));
+            }
         };
         let (form, has_shape) = self.form(site, OperandKind::of(operand), &lanes)?;
         self.entry.records += 1;

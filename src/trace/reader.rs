@@ -108,7 +108,7 @@ impl Trace {
 
     /// The indices of the launches that any of `selectors` names: an index (`3`), a range of them
     /// (`3-7`) or part of a name, in any letter case. No selector selects all.
-    pub fn select(&self, selectors: &[String]) -> Result<Vec<usize>> {
+    pub(crate) fn select(&self, selectors: &[String]) -> Result<Vec<usize>> {
         let mut chosen = vec![selectors.is_empty(); self.kernels.len()];
         for selector in selectors {
             let wanted = selector.trim().to_lowercase();

@@ -53,8 +53,9 @@ pub enum Operand {
 }
 
 impl Operand {
-    /// The most bytes, and the most rows, in one bulk copy.
-    pub(crate) const MAX_RANGE_BYTES: u64 = 1 << 20;
+    /// Four times what shared memory can hold, in rows of 16 bytes at the least.
+    const MAX_RANGE_BYTES: u64 = 1 << 20;
+    const MAX_RANGE_ROWS: u64 = 1 << 16;
 
     /// Each lane's address (a copy's source), if the operand has lanes.
     pub fn addresses(&self) -> Option<[u64; LANES]> {
@@ -66,6 +67,6 @@ impl Operand {
     }
 
     pub(crate) fn range_fits(bytes: u64, rows: u64) -> bool {
-        (1..=Self::MAX_RANGE_BYTES).contains(&bytes.saturating_mul(rows))
+        (1..=Self::MAX_RANGE_BYTES).contains(&bytes.saturating_mul(rows)) && rows <= Self::MAX_RANGE_ROWS
     }
 }

@@ -12,6 +12,7 @@ pub(super) enum Purpose {
     Store,
     LocalStore,
     BulkStore,
+    BulkReduction,
     Atomic,
     Reduction,
 }
@@ -23,12 +24,12 @@ impl Purpose {
             Self::Load | Self::Copy | Self::LocalLoad | Self::BulkLoad | Self::Prefetch => Kind::Read,
             Self::Store | Self::LocalStore | Self::BulkStore => Kind::Write,
             Self::Atomic => Kind::Atomic,
-            Self::Reduction => Kind::Reduction,
+            Self::Reduction | Self::BulkReduction => Kind::Reduction,
         }
     }
 
     pub(super) fn joins_copy_group(self) -> bool {
-        matches!(self, Self::Copy | Self::BulkLoad)
+        matches!(self, Self::Copy | Self::BulkLoad | Self::BulkStore | Self::BulkReduction)
     }
 }
 

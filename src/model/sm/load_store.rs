@@ -110,7 +110,10 @@ impl LoadStoreUnit {
             }
             _ => request(base, coalescer.coalesce(shape, base, lanes, width, detail)),
         }
-        self.complete(cell, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
+        // Nothing need wait for a plain write that went straight through.
+        if job.unanswered > 0 || !matches!(access.purpose, Purpose::Store | Purpose::LocalStore | Purpose::Reduction) {
+            self.complete(cell, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
+        }
         Ok(done)
     }
 
@@ -155,7 +158,7 @@ fn count_request(counters: &mut Counters, purpose: Purpose, totals: Totals, sect
     *match purpose {
         Purpose::Load | Purpose::Copy => &mut global.load,
         Purpose::Store => &mut global.store,
-        Purpose::Atomic | Purpose::Reduction => &mut global.atomic,
+        Purpose::Atomic | Purpose::Reduction | Purpose::BulkReduction => &mut global.atomic,
         Purpose::Prefetch => &mut global.prefetch,
         Purpose::BulkLoad => &mut global.bulk_load,
         Purpose::BulkStore => &mut global.bulk_store,

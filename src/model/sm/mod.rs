@@ -174,6 +174,10 @@ impl<'a> SmShare<'a> {
         self.sms.iter().flatten().map(|sm| (sm.last_exit, sm.last_exit - self.context.program.start - sm.idle_cycles))
     }
 
+    pub(crate) fn is_done(&self) -> bool {
+        self.sms.iter().flatten().all(Sm::is_done)
+    }
+
     pub(crate) fn saw_misaligned(&self) -> bool {
         self.context.coalescer.saw_misaligned
     }

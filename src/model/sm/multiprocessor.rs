@@ -22,7 +22,7 @@ use crate::{
         prefetch::{prefetch, prefetch_all},
         time::{Cycle, NEVER, Port, Span},
     },
-    trace::Block,
+    trace::{Block, Space},
 };
 
 /// A warp runs on without a turn in the wake queue while it is no further than this ahead of its SM.
@@ -73,6 +73,10 @@ impl Sm {
 
     fn next_arrival(&self) -> Cycle {
         self.arriving.front().map_or(NEVER, |(place, _)| place.time)
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.resident_blocks == 0 && self.unit.l1.idle() != NEVER
     }
 
     pub(super) fn next_event(&mut self, program: &Program) -> Cycle {
@@ -181,7 +185,7 @@ impl Sm {
             }
             let (opens, warp) = (self.l1_opens(program), &mut self.warps[index]);
             let op = &program.ops[warp.form as usize];
-            let (sequence, joins_group) = match op.action {
+            let sequence = match op.action {
                 Action::Global(_) | Action::Local(_) | Action::Bulk(_) | Action::Shared(_) | Action::Constant
                     if warp.time > horizon =>
                 {
@@ -195,21 +199,24 @@ impl Sm {
                         return Ok(NEVER);
                     }
                     warp.in_burst = true;
-                    (Sequence::Loads, access.purpose.joins_copy_group())
+                    match access.purpose {
+                        purpose if purpose.joins_copy_group() => Sequence::CopyGroups,
+                        purpose if purpose.kind().returns_data() => Sequence::Loads,
+                        _ => Sequence::Writes,
+                    }
                 }
-                Action::Shared(_) => (Sequence::SharedLoads, false),
-                Action::Constant => (Sequence::Loads, false),
+                Action::Shared(_) => Sequence::SharedLoads,
+                Action::Constant => Sequence::Loads,
                 _ => match self.control(context, index)? {
                     Some(wake) => return Ok(wake),
                     None => continue,
                 },
             };
             let scoreboard = &self.unit.scoreboard;
-            let cell = if op.instruction.returns_value() {
-                Some(scoreboard.cell(index, sequence, warp.start(sequence)))
-            } else {
-                joins_group
-                    .then(|| scoreboard.cell(index, Sequence::CopyGroups, warp.started[Sequence::CopyGroups as usize]))
+            let cell = match sequence {
+                Sequence::CopyGroups => Some(scoreboard.cell(index, sequence, warp.started[sequence as usize])),
+                Sequence::Writes => Some(scoreboard.cell(index, sequence, 0)),
+                _ => op.instruction.returns_value().then(|| scoreboard.cell(index, sequence, warp.start(sequence))),
             };
             let stack = Stack::of(self.number, index);
             let issue = Issue { op, form: warp.form, reader: &mut warp.reader, cell, stack, now, time: warp.time };
@@ -288,11 +295,8 @@ impl Sm {
         let mut barrier = None;
         match op.action {
             Action::Unaddressed => {
-                let sequence = if op.instruction.space == crate::trace::Space::Shared {
-                    Sequence::SharedLoads
-                } else {
-                    Sequence::Loads
-                };
+                let sequence =
+                    if op.instruction.space == Space::Shared { Sequence::SharedLoads } else { Sequence::Loads };
                 let cell = scoreboard.cell(index, sequence, warp.start(sequence));
                 scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
             }
@@ -310,18 +314,20 @@ impl Sm {
                 (warp.time, warp.matrices_done[1]) = (warp.time.max(if all { latest } else { earlier }), latest);
             }
             Action::Fence => {
+                let Some(sent) = scoreboard.ready(index, Sequence::Writes, 0..1) else { return Ok(Some(NEVER)) };
                 let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.l2.fabric.latency_cycles;
-                warp.time = warp.time.max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+                warp.time = warp.time.max(sent).max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
             }
             Action::Barrier { id, threads, waits } => {
                 barrier = Some((id, threads, waits, warp.time.max(warp.accesses_done)))
             }
             Action::End => {
-                let groups = 0..if program.copies { COPY_GROUPS } else { 0 };
-                let loads = scoreboard.ready(index, Sequence::Loads, 0..loads.min(scoreboard.rows(Sequence::Loads)));
-                let ready =
-                    loads.and_then(|ready| Some(scoreboard.ready(index, Sequence::CopyGroups, groups)?.max(ready)));
-                if let Some(ready) = ready {
+                let loads = loads.min(scoreboard.rows(Sequence::Loads));
+                let groups = if program.copies { COPY_GROUPS } else { 0 };
+                let in_flight = [(Sequence::Loads, loads), (Sequence::CopyGroups, groups), (Sequence::Writes, 1)];
+                let latest =
+                    |ready: Cycle, (sequence, rows)| Some(scoreboard.ready(index, sequence, 0..rows)?.max(ready));
+                if let Some(ready) = in_flight.into_iter().try_fold(0, latest) {
                     let time = ready.max(warp.time).max(warp.accesses_done);
                     self.end_warp(context, index, time)?;
                 }
@@ -329,11 +335,10 @@ impl Sm {
             }
             _ => {}
         }
-        if op.lanes.is_none() {
-            warp.reader.lanes()?;
-        }
+        let mask =
+            op.lanes.as_ref().map_or_else(|| warp.reader.lanes().map(|lanes| lanes.mask), |lanes| Ok(lanes.mask))?;
         self.next_record(context, index)?;
-        let Some((id, threads, waits, time)) = barrier else { return Ok(None) };
+        let Some((id, threads, waits, time)) = barrier.filter(|_| mask != 0) else { return Ok(None) };
         let slot = usize::from(program.block_of[index]);
         self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
         let released = self.release_barriers(program, slot, index)?;

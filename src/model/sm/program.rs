@@ -15,7 +15,7 @@ use crate::{
         time::{Cycle, Span},
     },
     report::Occupancy,
-    trace::{Caching, Class, Instruction, Kernel, Lanes, OperandKind, Operation, Space, Step, Update},
+    trace::{Caching, Class, Instruction, Kernel, LANES, Lanes, OperandKind, Operation, Space, Step, Update},
 };
 
 pub(super) const MAX_SM_WARPS: usize = 256;
@@ -207,7 +207,10 @@ impl<'a> Program<'a> {
             AsyncCommit => return Action::Commit,
             AsyncWait { pending } => return Action::AwaitCopies { pending },
             MatrixWait { pending } => return Action::AwaitMatrices { all: pending.unwrap_or(0) == 0 },
-            Barrier { id, threads, waits } => return Action::Barrier { id: id.unwrap_or(0), threads, waits },
+            Barrier { id, threads, waits } => {
+                let threads = threads.filter(|&threads| threads as usize != self.block_warps * LANES);
+                return Action::Barrier { id: id.unwrap_or(0), threads, waits };
+            }
             Fence => return Action::Fence,
             Branch { .. } | Exit | Nothing => return Action::Nothing,
             _ if operand == OperandKind::None => {
@@ -216,7 +219,7 @@ impl<'a> Program<'a> {
             }
             BulkLoad => Purpose::BulkLoad,
             BulkStore => Purpose::BulkStore,
-            BulkReduction => Purpose::Reduction,
+            BulkReduction => Purpose::BulkReduction,
             Prefetch | BulkPrefetch => Purpose::Prefetch,
             AsyncCopy => Purpose::Copy,
             _ if instruction.space == Space::Shared => {

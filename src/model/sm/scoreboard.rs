@@ -8,7 +8,7 @@ use crate::model::{prefetch::prefetch, time::Cycle};
 /// More groups than any pipeline of copies keeps in flight.
 pub(super) const COPY_GROUPS: u32 = 16;
 /// Keeps a load that nothing awaits from holding up the next few.
-const LEAST_LOAD_ROWS: u32 = 8;
+const LEAST_LOAD_ROWS: u32 = 16;
 
 /// One load, or one copy group, of one warp.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,6 +30,8 @@ pub(super) enum Sequence {
     Loads,
     SharedLoads,
     CopyGroups,
+    /// One cell for all writes that L1 has yet to send on.
+    Writes,
 }
 
 pub(super) struct Scoreboard {
@@ -37,7 +39,7 @@ pub(super) struct Scoreboard {
     states: Vec<State>,
     warp_bits: u32,
     /// Each sequence's first row and its count of rows, a power of two.
-    rows: [(u32, u32); 3],
+    rows: [(u32, u32); 4],
     /// Warps whose awaited cell has become known, and its time.
     pub woken: Vec<(usize, Cycle)>,
 }
@@ -47,8 +49,13 @@ impl Scoreboard {
         let [loads, shared] = program.look_back.map(u32::next_power_of_two);
         let (loads, groups) = (loads.max(LEAST_LOAD_ROWS), if program.copies { COPY_GROUPS } else { 1 });
         let warp_bits = program.sm_warps().next_power_of_two().ilog2();
-        let states = bytemuck::zeroed_vec(((loads + shared + groups) as usize) << warp_bits);
-        Self { states, warp_bits, rows: [(0, loads), (loads, shared), (loads + shared, groups)], woken: Vec::new() }
+        let states = bytemuck::zeroed_vec(((loads + shared + groups + 1) as usize) << warp_bits);
+        Self {
+            states,
+            warp_bits,
+            rows: [(0, loads), (loads, shared), (loads + shared, groups), (loads + shared + groups, 1)],
+            woken: Vec::new(),
+        }
     }
 
     #[inline]

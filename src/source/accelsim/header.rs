@@ -49,7 +49,11 @@ impl Header {
         }
         let Launch { name, grid, block, .. } = &header.launch;
         let problem = match (name.is_empty(), *grid == [0; 3], *block == [0; 3]) {
-            (true, true, true) => "this is neither a .wtrace nor an Accel-Sim .traceg file; name one of those",
+            (true, true, true) => {
+                let problem = "this is neither a .wtrace nor one kernel's .traceg from Accel-Sim; name one of those";
+                return Err(Error::input(problem).at(lines.path.display()));
+            }
+            _ if name.contains('\r') => "its lines end in CR alone; save it with LF or CRLF",
             (true, ..) => "the header has no `-kernel name = NAME` line; add one",
             (_, true, _) => "the header has no `-grid dim = (x,y,z)` line; add one",
             (.., true) => "the header has no `-block dim = (x,y,z)` line; add one",

@@ -64,6 +64,12 @@ impl Body<'_> {
         if left == 0 { Next::Warp { lowest: warp + 1 } } else { Next::Instructions { warp, left } }
     }
 
+    fn skip_warps(&mut self, warps: std::ops::Range<usize>) {
+        if !warps.is_empty() {
+            self.importer.kernel.note("Some blocks lack some of their warps, which therefore do nothing.");
+        }
+    }
+
     fn structure(&mut self, line: &str) -> Result<()> {
         let (key, value) = header::key_and_value(line);
         self.next = match (self.next, key.as_str()) {
@@ -81,10 +87,14 @@ impl Body<'_> {
                         "warp {warp} is out of place; a block has warps 0 to {last}, in order"
                     )));
                 }
+                self.skip_warps(lowest..warp);
                 Next::Count { warp }
             }
             (Next::Count { warp }, "insts") => Self::instructions(warp, header::number(&key, value)?),
-            (Next::Warp { .. }, "#end_tb") => Next::Begin,
+            (Next::Warp { lowest }, "#end_tb") => {
+                self.skip_warps(lowest..self.header.launch.warps());
+                Next::Begin
+            }
             (next @ Next::Warp { lowest: 0 }, "cluster id" | "cluster cta" | "cluster rank") => next,
             (next, comment) if comment.starts_with('#') && !comment.ends_with("_tb") => next,
             (next, _) => {

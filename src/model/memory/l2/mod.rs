@@ -10,7 +10,7 @@ use bytemuck::Zeroable;
 
 use super::{AddressMap, dram::Dram, request_coalescer::RequestCoalescer};
 use crate::{
-    config::{Hardware, L2Config},
+    config::{Hardware, L2Config, L2Write},
     model::{
         cache::{Cache, Slot},
         dispatch::group_sizes,
@@ -81,6 +81,8 @@ pub(super) struct L2<'a> {
     dram: Dram<'a>,
     costs: Costs,
     fill: Fill,
+    /// How many lines of a set may be dirty, and how many partly written.
+    most_marked: [u32; 2],
     crossbar_latency: Cycle,
     crossbar_spread: u32,
 }
@@ -97,6 +99,7 @@ impl<'a> L2<'a> {
         let slices = (0..config.slices).map(slice).collect();
         let requester = |group: u32| Requester { group: group as u8, partition: (group % config.partitions) as u8 };
         let requesters = group_sizes(gpu).zip(0..).flat_map(|(size, group)| vec![requester(group); size as usize]);
+        let ways = |share: f64| ((share * f64::from(config.ways)).round() as u32).max(1);
         let slices_in_partition = f64::from(config.slices) / f64::from(config.partitions);
         Self {
             config,
@@ -117,6 +120,10 @@ impl<'a> L2<'a> {
                 atomic_repeat: [config.atomic_repeat_cycles, config.float_atomic_repeat_cycles].map(Span::cycles),
                 fabric_sector: Span::cycles(slices_in_partition / config.fabric.sectors_per_cycle),
             },
+            most_marked: [
+                if config.write == L2Write::Back { ways(config.dirty_share) } else { 0 },
+                ways(config.partial_share),
+            ],
             fill: geometry.fill(config.fill.0),
             crossbar_latency: gpu.crossbar.latency_cycles.into(),
             crossbar_spread: gpu.crossbar.latency_spread_cycles,

@@ -2,7 +2,6 @@
 
 use super::{L2, LineState};
 use crate::{
-    config::L2Write,
     model::{
         cache::{Entry, Slot},
         geometry::{Sectors, count},
@@ -92,8 +91,7 @@ impl L2<'_> {
         state.dirty |= request.sectors;
         let after = marks(state.dirty, state.valid);
         self.tags.set_marks(slot, after);
-        let dirty_ways = if self.config.write == L2Write::Back { self.config.dirty_ways } else { 0 };
-        let partial_ways = self.config.partial_ways;
+        let [dirty_ways, partial_ways] = self.most_marked;
         let mut clean_beyond = |mark: i16, limit: u32| match after & !before & mark {
             0 => request.time,
             _ => self

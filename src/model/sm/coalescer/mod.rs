@@ -130,6 +130,7 @@ impl Coalescer {
         detail: Detail,
     ) -> (&[Piece], Totals) {
         self.scratch.clear();
+        let (bytes, rows) = if pitch == i64::from(bytes) { (bytes * rows, 1) } else { (bytes, rows) };
         let row = |row: u32| address.wrapping_add_signed(pitch.wrapping_mul(row.into()));
         let sectors = (0..rows).map(|n| contiguous(self.geometry, row(n), bytes, detail, &mut self.scratch)).sum();
         let wavefronts = (bytes * rows).div_ceil(WORD_BYTES * DATA_BANKS as u32);

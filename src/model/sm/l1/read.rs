@@ -87,7 +87,9 @@ impl Pass<'_> {
             MshrKind::Sector => self.l1.mshrs.fetches.expired(),
         };
         while let Some(until) = self.l1.mshrs.blocked_until(holder, self.job.access.mshr_entries) {
-            self.counters.stall_cycles.mshr_entries += self.stall(until)?;
+            let (lost, stalls) = (self.stall(until)?, &mut self.counters.stall_cycles);
+            let short_of_lines = self.job.access.mshr_entries < self.program.gpu.l1.mshr.entries;
+            *if short_of_lines { &mut stalls.lines } else { &mut stalls.mshr_entries } += lost;
         }
         Ok(holder)
     }
