@@ -48,6 +48,6 @@ impl<'a> Simulation<'a> {
             let before = before.replace(before.get().saturating_add(kernel.records()));
             gpu.run(&kernel, &|done| progress(before.saturating_add(done), all)).map_err(|error| kernel.blame(error))
         };
-        Ok(Report::new(self.config.name(), self.kernels.iter().map(run_kernel).collect::<Result<_>>()?))
+        Ok(Report::new(self.config, self.kernels.iter().map(run_kernel).collect::<Result<_>>()?))
     }
 }

@@ -32,7 +32,7 @@ fn every_setting_of_a_preset_names_its_source() {
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with("extends") && !line.starts_with("description"));
         let unsourced: Vec<_> = settings
-            .filter(|line| !["[spec]", "[probe]", "[fitted]", "[assumed]"].iter().any(|source| line.ends_with(source)))
+            .filter(|line| !["[spec]", "[probe]", "[reported]", "[fitted]", "[assumed]"].iter().any(|source| line.ends_with(source)))
             .collect();
         assert_eq!(unsourced, [""; 0]);
     }
@@ -60,7 +60,7 @@ fn a_mistake_is_shown_with_its_line_and_a_cure() {
         ("line = \"96 B\"", "try 64 B or 128 B"),
         ("l2.slices = 0", "make it 1 to 1024"),
         ("l1.replacement = \"mru\"", "`lru`, `fifo`, `random`"),
-        ("extends = \"h10\"", "choose one of h100"),
+        ("extends = \"h10\"", "choose one of 8800gtx"),
         ("extends = \"gpu.toml\"", "in a circle"),
     ];
     for (line, cure) in mistakes {

@@ -1,5 +1,6 @@
 //! What can be learnt from results.
 
 mod locale;
+pub(crate) mod occupancy;
 pub(crate) mod profile;
 pub(crate) mod validation;

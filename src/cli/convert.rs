@@ -8,8 +8,8 @@ use std::{
 
 use signal_hook::{consts::TERM_SIGNALS, flag};
 
-use super::{Output, progress};
-use crate::{Result, source, text};
+use super::{Output, options, progress};
+use crate::{Result, source};
 
 /// Import a trace once, into a .wtrace file that replays at full speed
 #[derive(clap::Args)]
@@ -37,11 +37,6 @@ impl Convert {
         let progress = move |done, all| bar(done, all) && !interrupted.load(Relaxed);
         let trace = source::convert_with_progress(&self.input, &self.output, &progress)?;
         drop(progress);
-        let (path, kernels) = (text::printable(&self.output.to_string_lossy()), trace.launches().len() as u64);
-        out.print(format_args!(
-            "Wrote {path}: {}, {}\n",
-            text::counted(kernels, "kernel"),
-            text::bytes(trace.file_bytes())
-        ))
+        options::announce(out, &self.output, &trace)
     }
 }

@@ -23,7 +23,7 @@ impl Gpus {
 }
 
 fn list(out: &mut Output) -> Result<()> {
-    let mut rows = vec![["name", "description", "SMs", "L1 pool", "L2", "DRAM GB/s"].map(String::from).to_vec()];
+    let mut rows = vec![["name", "description", "SMs", "L1 pool", "L2", "DRAM GB/s", "basis"].map(String::from).to_vec()];
     for name in Config::presets() {
         let gpu = Config::preset(name)?.hardware;
         let figures = [
@@ -31,6 +31,7 @@ fn list(out: &mut Output) -> Result<()> {
             gpu.l1.size.to_string(),
             gpu.l2.size.to_string(),
             gpu.dram.gigabytes_per_second.to_string(),
+            format!("{:?}", gpu.basis).to_lowercase(),
         ];
         rows.push([name.to_owned(), gpu.description].into_iter().chain(figures).collect());
     }

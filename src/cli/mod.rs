@@ -4,8 +4,10 @@ mod convert;
 mod dump;
 mod gpus;
 mod info;
+mod occupancy;
 mod options;
 mod output;
+mod pattern;
 mod progress;
 mod run;
 mod validate;
@@ -26,6 +28,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Pattern(pattern::Pattern),
+    Occupancy(occupancy::Occupancy),
     Validate(validate::Validate),
     Convert(convert::Convert),
     Info(info::Info),
@@ -37,6 +41,8 @@ pub fn main() -> ExitCode {
     let (command, mut out) = (Arguments::parse().command, Output::new());
     let done = match command {
         Command::Run(run) => run.execute(&mut out),
+        Command::Pattern(pattern) => pattern.execute(&mut out),
+        Command::Occupancy(occupancy) => occupancy.execute(&mut out),
         Command::Validate(validate) => validate.execute(&mut out),
         Command::Convert(convert) => convert.execute(&mut out),
         Command::Info(info) => info.execute(&mut out),

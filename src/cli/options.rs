@@ -7,8 +7,8 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-use super::progress;
-use crate::{Config, Report, Result, Simulation, Trace, source};
+use super::{Output, progress};
+use crate::{Config, Report, Result, Simulation, Trace, source, text};
 
 #[derive(Args)]
 pub(super) struct GpuOptions {
@@ -55,6 +55,20 @@ pub(super) fn open(path: &Path) -> Result<Trace> {
     source::open_with_progress(path, &progress::bar("importing"))
 }
 
+pub(super) fn announce(out: &mut Output, path: &Path, trace: &Trace) -> Result<()> {
+    let (path, kernels) = (text::printable(&path.to_string_lossy()), trace.launches().len() as u64);
+    out.print(format_args!("Wrote {path}: {}, {}\n", text::counted(kernels, "kernel"), text::bytes(trace.file_bytes())))
+}
+
+pub(super) fn dimensions(text: &str) -> std::result::Result<[u32; 3], &'static str> {
+    let (mut sides, cure) = ([1; 3], "write one to three positive numbers, as in 256 or 16,16");
+    for (axis, side) in text.split(',').enumerate() {
+        let is_thousands = axis > 0 && side.starts_with('0');
+        *sides.get_mut(axis).ok_or(cure)? = side.trim().parse().ok().filter(|&n| n > 0 && !is_thousands).ok_or(cure)?;
+    }
+    Ok(sides)
+}
+
 impl GpuOptions {
     /// The user's settings come after `defaults`.
     pub(super) fn load(&self, defaults: &[&str]) -> Result<Config> {
@@ -70,6 +84,14 @@ impl KernelOptions {
 }
 
 impl SimulationOptions {
+    pub(super) fn print(&self, out: &mut Output, report: &Report) -> Result<()> {
+        match self.format {
+            Format::Text => out.print(report),
+            Format::Json => out.print(report.to_json()),
+            Format::Csv => out.print(report.to_csv()),
+        }
+    }
+
     pub(super) fn simulate(&self, trace: &Trace, config: &Config) -> Result<Report> {
         let mut simulation = Simulation::new(trace, config).kernels(self.kernels.select(trace)?);
         if let Some(threads) = self.threads {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::{
     Output,
-    options::{self, Format, SimulationOptions},
+    options::{self, SimulationOptions},
 };
 use crate::Result;
 
@@ -19,10 +19,6 @@ impl Run {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         let config = self.options.gpu.load(&[])?;
         let report = self.options.simulate(&options::open(&self.trace)?, &config)?;
-        match self.options.format {
-            Format::Text => out.print(report),
-            Format::Json => out.print(report.to_json()),
-            Format::Csv => out.print(report.to_csv()),
-        }
+        self.options.print(out, &report)
     }
 }

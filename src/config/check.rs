@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{Hardware, L1Config, Size};
+use super::{CoalescingRule, Hardware, L1Config, Size};
 
 const KIB: u64 = 1 << 10;
 const MAX_CYCLES: u32 = 1_000_000;
@@ -47,11 +47,15 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
         };
     }
     each_within!(1..=8 => l2.partitions);
-    each_within!(1..=64 => sm.schedulers, l1.tags_per_cycle, shared.headroom, shared.headroom_when_unused);
+    each_within!(1..=64 => shared.pass_cycles, sm.schedulers, l1.tags_per_cycle, shared.headroom, shared.headroom_when_unused);
     each_within!(1..=255 => sm.groups, dispatch.spare_turn, l2.coalescer.requests);
     each_within!(1..=256 => sm.warps, sm.blocks, crossbar.queue);
     each_within!(1..=1024 => sm.count, dram.channels, dram.banks, l2.slices);
     each_within!(1..=1 << 16 => l2.mshr.entries);
+    each_within!(0..=MAX_CYCLES => constant.miss_cycles);
+    each_within!(1.0..=100.0 => compute_capability);
+    each_within!(0.1..=64.0 => sm.issue_cycles);
+    each_within!(Size(0)..=Size(KIB * KIB) => constant.size);
     each_within!(1..=2048 => sm.block_threads);
     each_within!(1..=4096 => l1.ways, l2.ways, sm.thread_registers, sm.register_unit);
     each_within!(1..=1 << 20 => sm.registers, l1.mshr.entries, l1.mshr.waiters, crossbar.write_credits);
@@ -93,6 +97,11 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     require(matches!(gpu.shared.banks, 8 | 16 | 32 | 64), &["shared.banks"], || {
         "`shared.banks` must be 8, 16, 32 or 64".into()
     })?;
+    require(matches!(gpu.constant.lanes, 16 | 32), &["constant.lanes"], || "`constant.lanes` must be 16 or 32".into())?;
+    let by_half_warps = matches!(gpu.coalescing.rule, CoalescingRule::StrictHalfWarps | CoalescingRule::ShrinkingHalfWarps);
+    require(!by_half_warps || (gpu.line, gpu.sector) == (Size(128), Size(32)), &["coalescing.rule", "line", "sector"], || {
+        "the half-warp rules are defined for a `line` of 128 B and a `sector` of 32 B; keep those".into()
+    })?;
     granules(gpu)?;
     capacities(gpu)
 }
@@ -107,6 +116,8 @@ fn granules(gpu: &Hardware) -> Checked {
     power_of_two(&["l2.interleave", "line"], l2.interleave, line, KIB * KIB)?;
     power_of_two(&["l2.partition_interleave", "l2.interleave"], l2.partition_interleave, l2.interleave.0, KIB.pow(3))?;
     power_of_two(&["dram.row", "line"], gpu.dram.row, line, KIB * KIB)?;
+    power_of_two(&["constant.line"], gpu.constant.line, 4, KIB)?;
+    power_of_two(&["shared.bank_mode"], gpu.shared.bank_mode, 4, 8)?;
     power_of_two(&["dram.burst"], gpu.dram.burst, 16, 256)
 }
 
@@ -114,19 +125,19 @@ fn capacities(gpu: &Hardware) -> Checked {
     let (Size(line), l1, l2) = (gpu.line, &gpu.l1, &gpu.l2);
     let most = Size(MAX_CACHE_LINES / u64::from(gpu.sm.count) * line / KIB * KIB);
     let least = Size(l1.reserved.0 + u64::from(l1.ways) * line);
-    require(l1.size >= least, &["l1.size", "l1.reserved", "l1.ways", "line"], || {
+    require(!gpu.has_l1() || l1.size >= least, &["l1.size", "l1.reserved", "l1.ways", "line"], || {
         let L1Config { size, reserved, ways, .. } = l1;
         format!(
             "an L1 of {size} cannot hold `l1.reserved` ({reserved}) and one set of {ways} ways; make `l1.size` {least} or more"
         )
     })?;
-    within(&["l1.size", "sm.count", "line"], l1.size, least..=most)?;
+    within(&["l1.size", "sm.count", "line"], l1.size, Size(0)..=most)?;
     let least = Size(u64::from(l2.slices) * u64::from(l2.ways) * line);
-    require(l2.size >= least, &["l2.size", "l2.slices", "l2.ways", "line"], || {
+    require(!gpu.has_l2() || l2.size >= least, &["l2.size", "l2.slices", "l2.ways", "line"], || {
         let (size, slices, ways) = (l2.size, l2.slices, l2.ways);
         format!(
             "an L2 of {size} cannot give {slices} slices one set of {ways} ways each; make `l2.size` {least} or more"
         )
     })?;
-    within(&["l2.size", "line"], l2.size, least..=Size(MAX_CACHE_LINES * line))
+    within(&["l2.size", "line"], l2.size, Size(0)..=Size(MAX_CACHE_LINES * line))
 }

@@ -23,6 +23,11 @@ macro_rules! choices {
 
 choices! {
     Scheduling { Greedy, RoundRobin }
+    Basis { Hardware, Documents }
+    RegisterAllocation { Warp, Block }
+    CoalescingRule { Sectors, LaneGroups, Lines, ShrinkingHalfWarps, StrictHalfWarps }
+    BankRule { Groups, HalfWarpDoubles, WideBanks, OneBroadcast }
+    GlobalLoads { All, Hinted }
     Indexing { Hashed, Linear, Xor }
     Replacement { Lru, Fifo, Random }
     L1Write { Through, Around, Evict, Back }
@@ -33,13 +38,17 @@ choices! {
 tables! {
     Hardware {
         description: String,
+        basis: Basis,
+        compute_capability: f64,
         clock_mhz: f64,
         line: Size,
         sector: Size,
         sm: SmConfig,
         dispatch: DispatchConfig,
         arithmetic: ArithmeticConfig,
+        coalescing: CoalescingConfig,
         shared: SharedConfig,
+        constant: ConstantConfig,
         l1: L1Config,
         crossbar: CrossbarConfig,
         l2: L2Config,
@@ -54,7 +63,9 @@ tables! {
         registers: u32,
         thread_registers: u32,
         register_unit: u32,
+        register_allocation: RegisterAllocation,
         schedulers: u32,
+        issue_cycles: f64,
         scheduling: Scheduling,
         greedy_instructions: u32,
         barrier_cycles: u32,
@@ -82,7 +93,14 @@ tables! {
         skipped_access: Pipe,
         control: Pipe,
     }
+    CoalescingConfig { rule: CoalescingRule }
+    ConstantConfig { size: Size, line: Size, lanes: u32, miss_cycles: u32 }
     SharedConfig {
+        in_l1: bool,
+        block_size: Size,
+        rule: BankRule,
+        bank_mode: Size,
+        pass_cycles: u32,
         size: Size,
         carveouts: Vec<Size>,
         reserved: Size,
@@ -100,7 +118,9 @@ tables! {
         indexing: Indexing,
         replacement: Replacement,
         fill: Size,
+        global_loads: GlobalLoads,
         write: L1Write,
+        local_write_back: bool,
         latency_cycles: u32,
         tags_per_cycle: u32,
         request_cycles: u32,
@@ -185,5 +205,15 @@ impl ArithmeticConfig {
             Class::SkippedAccess => &self.skipped_access,
             Class::Idle => &Pipe { latency_cycles: 1, interval_cycles: 0.0 },
         }
+    }
+}
+
+impl Hardware {
+    pub(crate) fn has_l1(&self) -> bool {
+        self.l1.size.0 > 0
+    }
+
+    pub(crate) fn has_l2(&self) -> bool {
+        self.l2.size.0 > 0
     }
 }

@@ -73,6 +73,11 @@ impl Config {
         &self.name
     }
 
+    /// Whether the preset that it starts from was compared with a real GPU's counters, and not only built from documents.
+    pub fn is_checked_against_hardware(&self) -> bool {
+        self.hardware.basis == Basis::Hardware
+    }
+
     /// Every setting, with its comment, as a file that [`Config::load`] reads.
     pub fn to_toml(&self) -> String {
         self.settings.to_toml()

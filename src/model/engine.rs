@@ -119,6 +119,9 @@ impl<'a> Gpu<'a> {
             report.counters += &std::mem::take::<Counters>(&mut shard.counters);
             shard.end_kernel();
         }
+        if !gpu.has_l1() {
+            (report.counters.l1.load, report.counters.l1.local_load) = Default::default();
+        }
         report.counters.dram.code_read_sectors = program.code_sectors;
         report.counters.dram.code_read_bytes = program.code_sectors * gpu.sector.0;
         report.microseconds = report.cycles as f64 / gpu.clock_mhz;

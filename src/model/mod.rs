@@ -9,7 +9,7 @@ mod engine;
 mod geometry;
 mod hash;
 mod memory;
-mod occupancy;
+pub(crate) mod occupancy;
 mod prefetch;
 mod request;
 mod ring;

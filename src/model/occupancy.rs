@@ -1,8 +1,10 @@
 //! How many blocks fit an SM, and what their shared memory leaves for L1.
 
+use std::fmt::Display;
+
 use crate::{
     Error, Result,
-    config::{Hardware, Size},
+    config::{Hardware, RegisterAllocation, Size},
     report::{Limit, Occupancy},
     trace::{LANES, Launch},
 };
@@ -10,59 +12,75 @@ use crate::{
 /// What most kernels are compiled to, for a trace that does not say.
 pub(crate) const USUAL_REGISTERS: u32 = 32;
 
-pub(crate) fn occupancy(gpu: &Hardware, launch: &Launch) -> Result<Occupancy> {
-    let (sm, shared, warps) = (&gpu.sm, &gpu.shared, launch.warps() as u64);
-    let too_much = |what: String, key: &str, limit: String| {
-        Err(Error::input(format!("it needs {what}, and `{key}` is {limit}; choose another GPU or raise that")))
-    };
-    let registers = launch.registers.unwrap_or(USUAL_REGISTERS);
-    let own_bytes = u64::from(launch.shared_bytes.unwrap_or(0));
-    let block_bytes = (own_bytes + shared.reserved.0).next_multiple_of(shared.unit.0);
-    let least_l1 = gpu.l1.reserved.0 + u64::from(gpu.l1.ways) * gpu.line.0;
-    let most_shared = shared.size.0.min(gpu.l1.size.0 - least_l1);
+fn least_l1(gpu: &Hardware) -> u64 {
+    gpu.l1.reserved.0 + u64::from(gpu.l1.ways) * gpu.line.0
+}
 
-    // Each scheduler has its own part of the register file.
-    let warp_registers = (u64::from(registers.max(1)) * LANES as u64).next_multiple_of(sm.register_unit.into());
-    let by_registers = u64::from(sm.registers / sm.schedulers) / warp_registers * u64::from(sm.schedulers) / warps;
-    let limits = [
+fn shares_pool(gpu: &Hardware) -> bool {
+    gpu.shared.in_l1 && gpu.has_l1()
+}
+
+fn most_shared(gpu: &Hardware) -> u64 {
+    gpu.shared.size.0.min(if shares_pool(gpu) { gpu.l1.size.0 - least_l1(gpu) } else { u64::MAX })
+}
+
+fn registers_of(gpu: &Hardware, launch: &Launch, warps: usize) -> u64 {
+    let each = u64::from(launch.registers.unwrap_or(USUAL_REGISTERS).max(1));
+    (each * (warps * LANES) as u64).next_multiple_of(gpu.sm.register_unit.into())
+}
+
+pub(crate) fn block_registers(gpu: &Hardware, launch: &Launch) -> u64 {
+    match gpu.sm.register_allocation {
+        RegisterAllocation::Warp => registers_of(gpu, launch, 1) * launch.warps() as u64,
+        RegisterAllocation::Block => registers_of(gpu, launch, launch.warps().next_multiple_of(2)),
+    }
+}
+
+pub(crate) fn block_shared_bytes(gpu: &Hardware, launch: &Launch) -> u64 {
+    (u64::from(launch.shared_bytes.unwrap_or(0)) + gpu.shared.reserved.0).next_multiple_of(gpu.shared.unit.0)
+}
+
+/// The blocks that each resource alone would allow.
+pub(crate) fn limits(gpu: &Hardware, launch: &Launch) -> [(u64, Limit); 4] {
+    let (sm, warps) = (&gpu.sm, launch.warps() as u64);
+    let by_registers = match sm.register_allocation {
+        RegisterAllocation::Warp => u64::from(sm.registers / sm.schedulers) / registers_of(gpu, launch, 1) * u64::from(sm.schedulers) / warps,
+        RegisterAllocation::Block => u64::from(sm.registers) / block_registers(gpu, launch),
+    };
+    [
         (u64::from(sm.warps) / warps, Limit::Warps),
         (sm.blocks.into(), Limit::Blocks),
         (by_registers, Limit::Registers),
-        (most_shared.checked_div(block_bytes).unwrap_or(u64::MAX), Limit::SharedMemory),
-    ];
-    let (blocks, limited_by) = limits.into_iter().min_by_key(|(blocks, _)| *blocks).unwrap_or(limits[0]);
-    match (blocks, limited_by) {
-        _ if launch.threads() > sm.block_threads.into() => {
-            return too_much(
-                format!("{} threads in a block", launch.threads()),
-                "sm.block_threads",
-                sm.block_threads.to_string(),
-            );
-        }
-        _ if registers > sm.thread_registers => {
-            return too_much(
-                format!("{registers} registers a thread"),
-                "sm.thread_registers",
-                sm.thread_registers.to_string(),
-            );
-        }
-        (0, Limit::Registers) => {
-            let needed = warps.next_multiple_of(sm.schedulers.into()) * warp_registers;
-            return too_much(format!("{needed} registers a block"), "sm.registers", sm.registers.to_string());
-        }
-        (0, Limit::SharedMemory) => {
-            let what = format!("{} of shared memory a block", Size(block_bytes));
-            return match block_bytes > shared.size.0 {
-                true => too_much(what, "shared.size", shared.size.to_string()),
-                false => {
-                    too_much(format!("{what} beside {} of L1", Size(least_l1)), "l1.size", gpu.l1.size.to_string())
-                }
-            };
-        }
-        (0, _) => return too_much(format!("{warps} warps in a block"), "sm.warps", sm.warps.to_string()),
-        _ => {}
-    }
+        (most_shared(gpu).checked_div(block_shared_bytes(gpu, launch)).unwrap_or(u64::MAX), Limit::SharedMemory),
+    ]
+}
 
+/// Names the setting that keeps even one block out.
+fn check_fits(gpu: &Hardware, launch: &Launch, (blocks, limit): (u64, Limit)) -> Result<()> {
+    let (sm, shared, threads) = (&gpu.sm, &gpu.shared, launch.threads());
+    let (registers, block_bytes) = (launch.registers.unwrap_or(USUAL_REGISTERS), Size(block_shared_bytes(gpu, launch)));
+    let shared_memory = || format!("{block_bytes} of shared memory a block");
+    let (what, key, value): (String, &str, &dyn Display) = match (blocks, limit) {
+        _ if threads > sm.block_threads.into() => (format!("{threads} threads in a block"), "sm.block_threads", &sm.block_threads),
+        _ if registers > sm.thread_registers => (format!("{registers} registers a thread"), "sm.thread_registers", &sm.thread_registers),
+        _ if shared.block_size.0 > 0 && block_bytes > shared.block_size => (shared_memory(), "shared.block_size", &shared.block_size),
+        (1.., _) => return Ok(()),
+        (_, Limit::Registers) => {
+            let spread = registers_of(gpu, launch, 1) * launch.warps().next_multiple_of(sm.schedulers as usize) as u64;
+            (format!("{} registers a block", spread.max(block_registers(gpu, launch))), "sm.registers", &sm.registers)
+        }
+        (_, Limit::SharedMemory) if block_bytes > shared.size => (shared_memory(), "shared.size", &shared.size),
+        (_, Limit::SharedMemory) => (format!("{} beside {} of L1", shared_memory(), Size(least_l1(gpu))), "l1.size", &gpu.l1.size),
+        _ => (format!("{} warps in a block", launch.warps()), "sm.warps", &sm.warps),
+    };
+    Err(Error::input(format!("it needs {what}, and `{key}` is {value}; choose another GPU or raise that")))
+}
+
+pub(crate) fn occupancy(gpu: &Hardware, launch: &Launch) -> Result<Occupancy> {
+    let (sm, shared, warps, limits) = (&gpu.sm, &gpu.shared, launch.warps() as u64, limits(gpu, launch));
+    let (blocks, limited_by) = limits.into_iter().min_by_key(|(blocks, _)| *blocks).unwrap_or(limits[0]);
+    check_fits(gpu, launch, (blocks, limited_by))?;
+    let (own_bytes, block_bytes) = (launch.shared_bytes.unwrap_or(0), block_shared_bytes(gpu, launch));
     let needed = blocks * block_bytes;
     let headroom = if own_bytes == 0 { shared.headroom_when_unused } else { shared.headroom };
     let with_headroom =
@@ -70,13 +88,14 @@ pub(crate) fn occupancy(gpu: &Hardware, launch: &Launch) -> Result<Occupancy> {
     let choices = shared.carveouts.iter().chain([&shared.size]).map(|size| size.0);
     let spare = choices.filter(|&size| size >= needed.max(with_headroom)).min().unwrap_or(needed) - needed;
     // A pool smaller than the largest carve-out spares less, so that L1 never shrinks as the pool grows.
-    let carveout = (needed + spare * gpu.l1.size.0.min(shared.size.0) / shared.size.0.max(1)).min(most_shared);
+    let spared = spare * gpu.l1.size.0.min(shared.size.0) / shared.size.0.max(1);
+    let carveout = if shares_pool(gpu) { (needed + spared).min(most_shared(gpu)) } else { 0 };
     let set_bytes = u64::from(gpu.l1.ways) * gpu.line.0;
     Ok(Occupancy {
         blocks_per_sm: blocks,
         ratio: (blocks * warps) as f64 / f64::from(sm.warps),
         limited_by,
         shared_carveout_bytes: carveout,
-        l1_bytes: (gpu.l1.size.0 - gpu.l1.reserved.0 - carveout) / set_bytes * set_bytes,
+        l1_bytes: gpu.l1.size.0.saturating_sub(gpu.l1.reserved.0 + carveout) / set_bytes * set_bytes,
     })
 }

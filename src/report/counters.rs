@@ -40,6 +40,10 @@ counters! {
         shared: SharedCounters,
         /// Constant loads whose addresses the trace has.
         constant: ConstantCounters,
+        /// Extra passes that instructions took, by cause.
+        serialisation: Serialisation,
+        /// Where the warps' time went.
+        warp_cycles: WarpCycles,
         /// All L1 caches.
         l1: L1Counters,
         /// All L2 slices.
@@ -80,7 +84,7 @@ counters! {
         lane_accesses: u64,
         /// One for each warp instruction with an active lane.
         requests: u64,
-        /// What the coalescer makes of them: sectors.
+        /// What the coalescer makes of them: sectors from Volta on.
         transactions: u64,
         /// Each request's distinct bytes.
         bytes_used: u64,
@@ -104,6 +108,30 @@ counters! {
         requests: u64,
         /// One for each distinct address of each.
         passes: u64,
+        /// How those ended in the constant cache.
+        cache: Lookups,
+    }
+
+    /// Passes beyond the fewest that an instruction needs.
+    Serialisation {
+        /// Lanes met in a bank of shared memory.
+        shared_banks: u64,
+        /// Lanes read different constants.
+        constant: u64,
+        /// Lanes updated one address, in shared or global memory.
+        atomics: u64,
+    }
+
+    /// Every cycle of every warp, from its block's start to its exit.
+    WarpCycles {
+        /// Waiting for data, or for room in the load/store unit.
+        memory: u64,
+        /// Waiting for L1 while that lacked an MSHR entry.
+        mshrs: u64,
+        /// Waiting at a barrier.
+        barrier: u64,
+        /// Issuing, and waiting for a scheduler, for code or for arithmetic.
+        issue: u64,
     }
 
     /// How sector lookups ended.

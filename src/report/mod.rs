@@ -11,7 +11,9 @@ pub use counters::*;
 use serde::Serialize;
 pub(crate) use spreadsheet::to_csv;
 
-use crate::trace::Kernel;
+pub(crate) use summary::basis;
+
+use crate::{Config, trace::Kernel};
 
 /// Later versions add fields under the same number. It would change if one changed its meaning.
 const SCHEMA: u32 = 1;
@@ -23,6 +25,10 @@ pub struct Report {
     schema: u32,
     /// The config's name.
     pub gpu: String,
+    /// Whether its preset was compared with a real GPU's counters, and not only built from documents.
+    pub gpu_checked_against_hardware: bool,
+    #[serde(skip)]
+    layout: summary::Layout,
     /// The launches that were simulated, in order.
     pub kernels: Vec<KernelReport>,
     /// Their sum.
@@ -58,8 +64,21 @@ pub struct KernelReport {
     pub counters: Counters,
     /// The values that Nsight Compute would show, by metric name.
     pub nsight: BTreeMap<String, f64>,
+    /// The arrays of a typed pattern.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pattern_arrays: Vec<PatternArray>,
     /// What the trace lacks or the model leaves out, as far as it touches this launch.
     pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct PatternArray {
+    pub name: String,
+    pub space: String,
+    pub bytes: u64,
+    pub lane_loads: u64,
+    /// Only for a global array, and not for a huge one.
+    pub distinct_values_loaded: Option<u64>,
 }
 
 /// The sum over launches.
@@ -124,13 +143,14 @@ impl KernelReport {
             occupancy,
             counters: Counters::default(),
             nsight: BTreeMap::new(),
+            pattern_arrays: Vec::new(),
             notes: launch.notes.clone(),
         }
     }
 }
 
 impl Report {
-    pub(crate) fn new(gpu: &str, mut kernels: Vec<KernelReport>) -> Self {
+    pub(crate) fn new(config: &Config, mut kernels: Vec<KernelReport>) -> Self {
         let mut total = Total::default();
         for kernel in &mut kernels {
             kernel.nsight =
@@ -140,7 +160,7 @@ impl Report {
             total.microseconds += kernel.microseconds;
             total.counters += &kernel.counters;
         }
-        Self { schema: SCHEMA, gpu: gpu.to_owned(), kernels, total }
+        Self { schema: SCHEMA, gpu: config.name().to_owned(), gpu_checked_against_hardware: config.is_checked_against_hardware(), layout: summary::Layout::of(&config.hardware), kernels, total }
     }
 
     /// Everything, as one JSON object.

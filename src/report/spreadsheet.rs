@@ -34,6 +34,9 @@ pub(crate) fn to_csv(gpu: &str, rows: &[impl Serialize]) -> String {
         for (position, row) in rows.iter().enumerate() {
             let mut cells = vec![("gpu".to_owned(), inert(gpu))];
             flatten("", &serde_json::to_value(row)?, &mut cells);
+            if cells[1..].iter().any(|(column, _)| column == "gpu") {
+                cells.remove(0);
+            }
             if position == 0 {
                 writer.write_record(cells.iter().map(|(column, _)| column))?;
             }

@@ -2,44 +2,83 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Accesses, Counters, KernelReport, Limit, Lookups, Report, counters::ratio};
-use crate::text::{bytes, count, counted, excerpt, printable, table};
+use super::{Accesses, Counters, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles, counters::ratio};
+use crate::{config::{CoalescingRule, Hardware}, text::{bytes, count, counted, excerpt, printable, table}};
 
 const NAME_CHARACTERS: usize = 90;
 
+/// What the GPU's generation changes in the text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Layout {
+    transactions_are_sectors: bool,
+    has_l2: bool,
+}
+
+impl Layout {
+    pub(super) fn of(gpu: &Hardware) -> Self {
+        let transactions_are_sectors = matches!(gpu.coalescing.rule, CoalescingRule::Sectors | CoalescingRule::LaneGroups);
+        Self { transactions_are_sectors, has_l2: gpu.has_l2() }
+    }
+}
+
+pub(crate) fn basis(checked_against_hardware: bool) -> &'static str {
+    if checked_against_hardware { "preset checked against hardware" } else { "preset built from documents" }
+}
+
+impl Report {
+    pub(crate) fn title(&self, kernel: &KernelReport) -> String {
+        format!("{} on {} ({})", excerpt(&kernel.name, NAME_CHARACTERS), printable(&self.gpu), basis(self.gpu_checked_against_hardware))
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let (gpu, several) = (printable(&self.gpu), self.kernels.len() > 1);
+        let several = self.kernels.len() > 1;
         for kernel in &self.kernels {
             let number = if several { format!("Kernel {}: ", kernel.index) } else { String::new() };
-            writeln!(f, "{number}{} on {gpu}", excerpt(&kernel.name, NAME_CHARACTERS))?;
+            writeln!(f, "{number}{}", self.title(kernel))?;
             launch(f, kernel)?;
-            levels(f, &kernel.counters, kernel.cycles, kernel.microseconds)?;
+            levels(f, self.layout, &kernel.counters, kernel.cycles, kernel.microseconds)?;
             kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
             if several {
                 writeln!(f, "\n")?;
             }
         }
         if self.kernels.len() != 1 {
-            writeln!(f, "All {} on {gpu}", counted(self.kernels.len() as u64, "kernel"))?;
-            levels(f, &self.total.counters, self.total.cycles, self.total.microseconds)?;
+            writeln!(f, "All {} on {}", counted(self.kernels.len() as u64, "kernel"), printable(&self.gpu))?;
+            levels(f, self.layout, &self.total.counters, self.total.cycles, self.total.microseconds)?;
         }
         Ok(())
     }
 }
 
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Warps => "warp slots",
+            Self::Blocks => "block slots",
+            Self::Registers => "registers",
+            Self::SharedMemory => "shared memory",
+        })
+    }
+}
+
+impl fmt::Display for Occupancy {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (percent, blocks) = (100.0 * self.ratio, counted(self.blocks_per_sm, "block"));
+        write!(f, "Occupancy {percent:.0}%: room for {blocks} per SM, limited by {}. ", self.limited_by)?;
+        if self.l1_bytes == 0 { f.write_str("There is no L1.") } else { write!(f, "L1 holds {}.", bytes(self.l1_bytes)) }
+    }
+}
+
 fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {
-    let (occupancy, threads) = (&kernel.occupancy, kernel.block.iter().map(|&n| u64::from(n)).product());
-    let instructions = counted(kernel.warp_instructions, "warp instruction");
-    writeln!(f, "{} of {}, {instructions}", counted(kernel.blocks, "block"), counted(threads, "thread"))?;
-    let limit = match occupancy.limited_by {
-        Limit::Warps => "warp slots",
-        Limit::Blocks => "block slots",
-        Limit::Registers => "registers",
-        Limit::SharedMemory => "shared memory",
+    let (threads, instructions) = (kernel.block.iter().map(|&n| u64::from(n)).product(), counted(kernel.warp_instructions, "warp instruction"));
+    writeln!(f, "{} of {}, {instructions}\n{}", counted(kernel.blocks, "block"), counted(threads, "thread"), kernel.occupancy)?;
+    let line = |array: &PatternArray| {
+        let distinct = array.distinct_values_loaded.map_or(String::new(), count);
+        row([&format!("  {} {}", array.space, array.name), &bytes(array.bytes), &count(array.lane_loads), &distinct])
     };
-    let (percent, blocks) = (100.0 * occupancy.ratio, counted(occupancy.blocks_per_sm, "block"));
-    writeln!(f, "Occupancy {percent:.0}%: {blocks} per SM, limited by {limit}. L1 holds {}.", bytes(occupancy.l1_bytes))
+    section(f, row(["Arrays", "size", "lane loads", "distinct values"]), kernel.pattern_arrays.iter().map(line))
 }
 
 fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
@@ -52,7 +91,7 @@ fn section(f: &mut Formatter, heading: Vec<String>, rows: impl Iterator<Item = V
     if rows.len() > 1 { write!(f, "\n{}", table(&rows, 1)) } else { Ok(()) }
 }
 
-fn coalescing(f: &mut Formatter, Counters { global, local, .. }: &Counters) -> fmt::Result {
+fn coalescing(f: &mut Formatter, layout: Layout, Counters { global, local, .. }: &Counters) -> fmt::Result {
     let kinds = [
         ("  global loads", &global.load),
         ("    of them cp.async", &global.async_copy),
@@ -65,11 +104,15 @@ fn coalescing(f: &mut Formatter, Counters { global, local, .. }: &Counters) -> f
         ("  local stores", &local.store),
     ];
     let line = |(name, kind): (&str, &Accesses)| {
-        let (each, efficiency) =
-            (format!("{:.1}", ratio(kind.transactions, kind.requests)), format!("{:.2}%", 100.0 * kind.efficiency()));
+        let each = match layout.transactions_are_sectors {
+            true => format!("{:.1}", ratio(kind.transactions, kind.requests)),
+            false => format!("{:.0} B", ratio(kind.bytes_moved, kind.transactions)),
+        };
+        let efficiency = format!("{:.2}%", 100.0 * kind.efficiency());
         row([name, &count(kind.lane_accesses), &count(kind.requests), &count(kind.transactions), &each, &efficiency])
     };
-    let heading = row(["Coalescing", "lane accesses", "requests", "sectors", "per request", "efficiency"]);
+    let [unit, each] = if layout.transactions_are_sectors { ["sectors", "per request"] } else { ["transactions", "mean size"] };
+    let heading = row(["Coalescing", "lane accesses", "requests", unit, each, "efficiency"]);
     section(f, heading, kinds.into_iter().filter(|(_, kind)| kind.requests > 0).map(line))
 }
 
@@ -117,22 +160,26 @@ fn traffic(f: &mut Formatter, Counters { l1, l2, dram, .. }: &Counters) -> fmt::
     writeln!(f, "DRAM      {} read{completing}, {} written{stays}", bytes(dram.read_bytes), bytes(dram.write_bytes))
 }
 
-fn levels(f: &mut Formatter, counters: &Counters, cycles: u64, microseconds: f64) -> fmt::Result {
-    coalescing(f, counters)?;
+fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, microseconds: f64) -> fmt::Result {
+    coalescing(f, layout, counters)?;
     lookups(f, counters)?;
-    traffic(f, counters)?;
-    let Counters { shared, constant, l1, .. } = counters;
+    if layout.has_l2 {
+        traffic(f, counters)?;
+    } else {
+        writeln!(f, "\nDRAM      {} read, {} written", bytes(counters.dram.read_bytes), bytes(counters.dram.write_bytes))?;
+    }
+    let Counters { shared, constant, serialisation, warp_cycles, l1, .. } = counters;
     if shared.requests > 0 {
         let (requests, wavefronts) = (counted(shared.requests, "request"), counted(shared.wavefronts, "wavefront"));
-        writeln!(f, "Shared    {requests} in {wavefronts}, {} of them from bank conflicts", count(shared.conflicts))?;
+        writeln!(f, "Shared    {requests} in {wavefronts}, {} of them from conflicts", count(shared.conflicts))?;
     }
     if constant.requests > 0 {
-        writeln!(
-            f,
-            "Constant  {} with {} distinct addresses",
-            counted(constant.requests, "request"),
-            count(constant.passes)
-        )?;
+        let (requests, misses) = (counted(constant.requests, "request"), count(constant.cache.miss));
+        writeln!(f, "Constant  {requests} in {} passes, of which {misses} missed its cache", count(constant.passes))?;
+    }
+    if *serialisation != Default::default() {
+        let [banks, constant, atomics] = [serialisation.shared_banks, serialisation.constant, serialisation.atomics].map(count);
+        writeln!(f, "Serial    extra passes: {banks} for banks, {constant} for differing constants, {atomics} for atomics on one address")?;
     }
     let stalls = &l1.stall_cycles;
     let causes = [
@@ -146,5 +193,8 @@ fn levels(f: &mut Formatter, counters: &Counters, cycles: u64, microseconds: f64
         let title = if position == 0 { "L1 stalls" } else { "" };
         writeln!(f, "{title:9} {} over all SMs, waiting for {cause}", counted(cycles, "cycle"))?;
     }
+    let WarpCycles { memory, mshrs, barrier, issue } = *warp_cycles;
+    let share = |cycles: u64| format!("{:.1}%", 100.0 * ratio(cycles, memory + mshrs + barrier + issue));
+    writeln!(f, "Warp time {} memory, {} MSHRs, {} barriers, {} issue and arithmetic", share(memory), share(mshrs), share(barrier), share(issue))?;
     writeln!(f, "Time      {} ({microseconds:.2} µs)", counted(cycles, "cycle"))
 }

@@ -3,6 +3,7 @@
 mod accelsim;
 mod fold;
 mod input;
+pub(crate) mod pattern;
 mod sass;
 
 use std::path::Path;
@@ -39,9 +40,7 @@ pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progre
     if input.is_wtrace() {
         return Err(Error::input(format!("{} is a .wtrace already; run or copy it as it is", path.display())));
     }
-    if output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|input| input == output)) {
-        return Err(Error::input(format!("{} is the input too; name another output", output.display())));
-    }
+    check_distinct(path, output)?;
     if output
         .file_name()
         .is_some_and(|name| name.to_string_lossy().contains(".traceg") && !name.to_string_lossy().ends_with(".wtrace"))
@@ -52,6 +51,13 @@ pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progre
         )));
     }
     import(input, TraceWriter::create(output)?, progress)
+}
+
+pub(crate) fn check_distinct(input: &Path, output: &Path) -> Result<()> {
+    if output.canonicalize().is_ok_and(|output| input.canonicalize().is_ok_and(|input| input == output)) {
+        return Err(Error::input(format!("{} is the input too; name another output", output.display())));
+    }
+    Ok(())
 }
 
 fn import(input: Input, mut writer: TraceWriter, progress: Progress) -> Result<Trace> {

@@ -54,7 +54,7 @@ impl AddressMap {
             row_bits: (gpu.dram.row.0 / gpu.line.0).ilog2(),
             sides: Places::new(sides.into()),
             columns: Places::new((l2.slices / sides).into()),
-            sets: Places::new((l2.size.0 + set_bytes / 2) / set_bytes),
+            sets: Places::new(((l2.size.0 + set_bytes / 2) / set_bytes).max(1)),
             channels: Places::new(gpu.dram.channels.into()),
             banks: Places::new(gpu.dram.banks.into()),
             indexing: l2.indexing,

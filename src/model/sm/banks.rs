@@ -1,7 +1,11 @@
 //! Shared memory's banks: how many passes an access takes.
 
+use std::collections::BTreeSet;
+
+use super::coalescer::first_of_equals;
 use crate::{
     bits::ones,
+    config::{BankRule, SharedConfig},
     trace::{Instruction, LANES, Lanes, Operation, Update},
 };
 
@@ -13,31 +17,97 @@ pub(super) struct Wavefronts {
     pub taken: u32,
     /// What the same lanes would take without conflicts.
     pub ideal: u32,
+    /// The part of `taken` that is owed to atomics on one address.
+    pub repeats: u32,
 }
 
 impl Wavefronts {
-    /// Lanes are served in groups that fill the banks once. A group takes a pass for each word in its fullest bank.
-    pub(super) fn of(instruction: &Instruction, lanes: &Lanes, base: u64, banks: u32) -> Self {
-        let element_bytes = u32::from(instruction.width).max(WORD_BYTES);
-        let elements = lanes.layout.addresses(base).map(|address| address >> element_bytes.ilog2());
-        let columns = (banks * WORD_BYTES / element_bytes).max(1) as usize;
-        let paired = |partner: usize| {
-            ones(lanes.mask)
-                .all(|lane| lanes.mask >> (lane ^ partner) & 1 == 0 || elements[lane] == elements[lane ^ partner])
+    pub(super) fn of(instruction: &Instruction, lanes: &Lanes, base: u64, config: &SharedConfig) -> Self {
+        let (access, banks) = (Access { instruction, addresses: lanes.layout.addresses(base), mask: lanes.mask }, config.banks as usize);
+        let mut total = match config.rule {
+            BankRule::Groups | BankRule::HalfWarpDoubles => access.by_groups(banks, config.rule),
+            BankRule::WideBanks => access.by_rows(banks, config.bank_mode.0),
+            BankRule::OneBroadcast => access.by_broadcasts(banks),
         };
+        // An atomic serves the lanes of a bank one by one, even those with one address.
+        if matches!(instruction.operation, Operation::Atomic | Operation::Reduction) && instruction.update != Update::CountLanes {
+            let element_bytes = u32::from(instruction.width).max(WORD_BYTES);
+            let columns = (config.banks * WORD_BYTES / element_bytes).max(1) as usize;
+            let column = |lane: usize| (access.addresses[lane] / u64::from(element_bytes)) as usize & (columns - 1);
+            total.repeats = access.groups(columns).map(|group| fullest(ones(group).map(column))).sum::<u32>().saturating_sub(total.taken);
+            total.taken += total.repeats;
+        }
+        total
+    }
+}
+
+/// How often the most frequent of `banks` occurs.
+#[inline]
+fn fullest(banks: impl Iterator<Item = usize>) -> u32 {
+    let mut counts = [0u16; MAX_BANKS];
+    banks.for_each(|bank| counts[bank] += 1);
+    counts.into_iter().max().unwrap_or(0).into()
+}
+
+struct Access<'a> {
+    instruction: &'a Instruction,
+    addresses: [u64; LANES],
+    mask: u32,
+}
+
+impl Access<'_> {
+    /// The masks of those runs of `lanes` that have an active lane.
+    fn groups(&self, lanes: usize) -> impl Iterator<Item = u32> {
+        let lanes = lanes.min(LANES);
+        (0..LANES).step_by(lanes).map(move |first| self.mask & (u32::MAX >> (LANES - lanes)) << first).filter(|&group| group != 0)
+    }
+
+    fn words(&self) -> u32 {
+        u32::from(self.instruction.width).div_ceil(WORD_BYTES)
+    }
+
+    /// Lanes are served in groups that fill the banks once. A group takes a pass for each word in its fullest bank.
+    fn by_groups(&self, banks: usize, rule: BankRule) -> Wavefronts {
+        let elements = self.addresses.map(|address| address >> (self.words() * WORD_BYTES).ilog2());
+        let (columns, mask) = ((banks / self.words() as usize).max(1), self.mask);
+        let paired = |partner: usize| ones(mask).all(|lane| mask >> (lane ^ partner) & 1 == 0 || elements[lane] == elements[lane ^ partner]);
         // Lanes that share an address in pairs leave room in a load's pass for twice as many.
-        let doubled = columns < LANES && instruction.operation == Operation::Load && (paired(1) || paired(2));
-        let group_lanes = (columns << u8::from(doubled)).min(LANES);
-        let one_by_one = matches!(instruction.operation, Operation::Atomic | Operation::Reduction)
-            && instruction.update != Update::CountLanes;
-        let mut total = Self::default();
-        for first in (0..LANES).step_by(group_lanes) {
-            let group = lanes.mask & (u32::MAX >> (LANES - group_lanes)) << first;
-            let mut passes = [0; MAX_BANKS];
-            let counted = if one_by_one { group } else { super::coalescer::first_of_equals(&elements, group) };
-            ones(counted).for_each(|lane| passes[elements[lane] as usize & (columns - 1)] += 1u8);
-            total.taken += u32::from(passes.into_iter().max().unwrap_or(0));
-            total.ideal += u32::from(group != 0);
+        let may_double = rule == BankRule::Groups && columns < LANES && self.instruction.operation == Operation::Load;
+        let extra = u32::from(rule == BankRule::HalfWarpDoubles && self.words() > 2);
+        let mut total = Wavefronts::default();
+        for group in self.groups(columns << u8::from(may_double && (paired(1) || paired(2)))) {
+            total.taken += extra + fullest(ones(first_of_equals(&elements, group)).map(|lane| elements[lane] as usize & (columns - 1)));
+            total.ideal += 1;
+        }
+        total
+    }
+
+    /// Banks are 8 B wide, and a pass takes one row of each.
+    fn by_rows(&self, banks: usize, mode_bytes: u64) -> Wavefronts {
+        let row_bytes = 2 * u64::from(WORD_BYTES) * banks as u64;
+        let words = |lane: usize| (0..self.words()).map(move |word| self.addresses[lane].wrapping_add((word * WORD_BYTES).into()));
+        let places: BTreeSet<_> = ones(self.mask).flat_map(words).map(|address| ((address / mode_bytes) as usize % banks, address / row_bytes)).collect();
+        let taken = fullest(places.into_iter().map(|(bank, _)| bank));
+        Wavefronts { taken, ideal: (self.mask.count_ones() * self.words()).div_ceil(2 * banks as u32).min(taken), repeats: 0 }
+    }
+
+    /// A pass broadcasts one word, and serves one lane from each other bank. Wide accesses go a word at a time.
+    fn by_broadcasts(&self, banks: usize) -> Wavefronts {
+        let words = self.addresses.map(|address| address / u64::from(WORD_BYTES));
+        let (bank, mut total) = (|lane: usize| words[lane] as usize % banks, Wavefronts::default());
+        for group in self.groups(banks) {
+            let loads = matches!(self.instruction.operation, Operation::Load | Operation::MatrixLoad);
+            // Of the stores to one address, only one happens.
+            let mut left = if loads { group } else { first_of_equals(&self.addresses, group) };
+            while let Some(leader) = ones(left).next() {
+                let mut busy = 0u64;
+                for lane in ones(left) {
+                    left &= !(u32::from(busy >> bank(lane) & 1 == 0 || loads && words[lane] == words[leader]) << lane);
+                    busy |= 1 << bank(lane);
+                }
+                total.taken += self.words();
+            }
+            total.ideal += self.words();
         }
         total
     }
@@ -50,7 +120,7 @@ mod tests {
 
     fn passes(operation: Operation, width: u8, element: impl Fn(u64) -> u64) -> (u32, u32) {
         let (base, lanes) = Lanes::fit(u32::MAX, &std::array::from_fn(|lane| element(lane as u64) * u64::from(width)));
-        let wavefronts = Wavefronts::of(&Instruction::access(operation, Space::Shared, width), &lanes, base, 32);
+        let wavefronts = Wavefronts::of(&Instruction::access(operation, Space::Shared, width), &lanes, base, &crate::Config::preset("h100").unwrap().hardware.shared);
         (wavefronts.taken, wavefronts.ideal)
     }
 

@@ -1,6 +1,6 @@
 //! The least that any cache simulator must do with a trace, for benchmarks to compare the model with.
 
-use super::coalescer::{Coalescer, Detail};
+use super::coalescer::{Coalescer, Cut, Detail};
 use crate::{
     Result,
     model::{geometry::Geometry, hash::stir},
@@ -50,7 +50,7 @@ pub fn replay(kernel: &Kernel, stage: Stage) -> Result<u64> {
                 if stage == Stage::Decode || !has_lanes || instruction.space == Space::Shared {
                     continue;
                 }
-                for piece in coalescer.coalesce(shape, base, lanes, instruction.width, Detail::None).0 {
+                for piece in coalescer.coalesce(shape, base, lanes, (instruction.width, Detail::None, Cut::Sectors)).0 {
                     let line = geometry.line_after(base, piece.line);
                     let tag = &mut tags[(stir(line) >> (u64::BITS - TAG_BITS)) as usize];
                     sum = sum.wrapping_add(if stage == Stage::Touch { std::mem::replace(tag, line) } else { line });

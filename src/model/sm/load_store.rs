@@ -4,7 +4,8 @@ use super::{
     Context,
     access::{Access, Keep, Purpose},
     banks::{WORD_BYTES, Wavefronts},
-    coalescer::{Detail, Totals, first_of_equals},
+    coalescer::{Detail, Piece, Totals},
+    constant::ConstantCache,
     l1::{Job, L1},
     local::Stack,
     program::{Action, Op, Program},
@@ -23,6 +24,7 @@ pub(super) struct LoadStoreUnit {
     pub l1: L1,
     /// The banks that shared memory and L1 both keep their data in.
     data: Port,
+    pub constant: ConstantCache,
     pub scoreboard: Scoreboard,
 }
 
@@ -41,7 +43,7 @@ pub(super) struct Issue<'a> {
 
 impl LoadStoreUnit {
     pub(super) fn new(program: &Program) -> Self {
-        Self { l1: L1::new(program), data: Port::default(), scoreboard: Scoreboard::new(program) }
+        Self { l1: L1::new(program), data: Port::default(), constant: ConstantCache::default(), scoreboard: Scoreboard::new(program) }
     }
 
     /// Reads the rest of the record and executes it. Returns when the unit is through with it.
@@ -56,24 +58,20 @@ impl LoadStoreUnit {
         };
         if op.operand == OperandKind::Copy {
             let (target, target_lanes) = reader.destination()?;
-            count_shared(counters, Wavefronts::of(op.instruction, &target_lanes, target, gpu.shared.banks));
+            count_shared(counters, Wavefronts::of(op.instruction, &target_lanes, target, &gpu.shared));
         }
         let (access, width) = match op.action {
             Action::Global(access) | Action::Local(access) | Action::Bulk(access) => (access, op.instruction.width),
             Action::Shared(known) => {
-                let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, gpu.shared.banks));
+                let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, &gpu.shared));
                 count_shared(counters, wavefronts);
-                let done = self.use_banks(wavefronts.taken, now, time);
+                let done = self.use_banks(wavefronts.taken * gpu.shared.pass_cycles, now, time);
                 self.complete(cell, done + Cycle::from(gpu.shared.latency_cycles), 0);
                 return Ok(done);
             }
             _ => {
-                let passes = first_of_equals(&lanes.layout.addresses(base), lanes.mask).count_ones();
-                counters.constant.requests += u64::from(passes > 0);
-                counters.constant.passes += u64::from(passes);
-                let pipe = &gpu.arithmetic.constant;
-                let done = time + (f64::from(passes.saturating_sub(1)) * pipe.interval_cycles) as Cycle;
-                self.complete(cell, done + Cycle::from(pipe.latency_cycles), 0);
+                let (done, ready) = self.constant.load(gpu, &lanes.layout.addresses(base), lanes.mask, time, counters);
+                self.complete(cell, ready, 0);
                 return Ok(done);
             }
         };
@@ -81,9 +79,13 @@ impl LoadStoreUnit {
         // A copy that stops in L1 crosses the banks again on its way to shared memory.
         let (detail, trips) =
             (detail(access), 1 + u32::from(access.purpose == Purpose::Copy && access.keep != Keep::Never));
-        let mut request = |base, (pieces, totals): (&[_], Totals)| {
+        let mut request = |base, (pieces, totals): (&[Piece], Totals)| {
             if totals.lanes > 0 {
                 count_request(counters, access.purpose, totals, program.geometry.sector_bits);
+                if detail == Detail::Passes {
+                    let passes: u32 = pieces.iter().map(|piece| u32::from(piece.passes)).sum();
+                    counters.serialisation.atomics += u64::from(passes.saturating_sub(totals.sectors));
+                }
                 let tags_done = self.l1.run(program, &mut job, (base, pieces), time, &mut counters.l1);
                 done = tags_done.max(self.use_banks(totals.wavefronts * trips, now, time));
             }
@@ -105,10 +107,10 @@ impl LoadStoreUnit {
                         let addresses = std::array::from_fn(|lane| stack.address(lane, offsets[lane]));
                         (0, Lanes { mask: lanes.mask, layout: Layout::Offsets(addresses) }, None)
                     };
-                    request(base, coalescer.coalesce(shape, base, &placed, narrow, detail));
+                    request(base, coalescer.coalesce(shape, base, &placed, (narrow, detail, access.cut)));
                 }
             }
-            _ => request(base, coalescer.coalesce(shape, base, lanes, width, detail)),
+            _ => request(base, coalescer.coalesce(shape, base, lanes, (width, detail, access.cut))),
         }
         // Nothing need wait for a plain write that went straight through.
         if job.unanswered > 0 || !matches!(access.purpose, Purpose::Store | Purpose::LocalStore | Purpose::Reduction) {
@@ -144,12 +146,14 @@ fn count_shared(counters: &mut Counters, wavefronts: Wavefronts) {
     counters.shared.requests += u64::from(wavefronts.taken > 0);
     counters.shared.wavefronts += u64::from(wavefronts.taken);
     counters.shared.conflicts += u64::from(wavefronts.taken - wavefronts.ideal);
+    counters.serialisation.shared_banks += u64::from(wavefronts.taken - wavefronts.ideal - wavefronts.repeats);
+    counters.serialisation.atomics += u64::from(wavefronts.repeats);
 }
 
 #[inline]
 fn count_request(counters: &mut Counters, purpose: Purpose, totals: Totals, sector_bits: u32) {
-    let (lane_accesses, transactions) = (totals.lanes.into(), totals.sectors.into());
-    let (bytes_used, bytes_moved) = (totals.bytes.into(), transactions << sector_bits);
+    let (lane_accesses, transactions) = (totals.lanes.into(), totals.transactions.into());
+    let (bytes_used, bytes_moved) = (totals.bytes.into(), u64::from(totals.sectors) << sector_bits);
     let request = Accesses { lane_accesses, requests: 1, transactions, bytes_used, bytes_moved };
     let Counters { global, local, .. } = counters;
     if purpose == Purpose::Copy {

@@ -4,6 +4,7 @@ mod access;
 mod banks;
 mod block;
 mod coalescer;
+mod constant;
 pub mod floor;
 mod l1;
 mod load_store;
@@ -162,7 +163,7 @@ impl<'a> SmShare<'a> {
     pub(crate) fn flush(&mut self, time: Cycle) {
         let Context { program, counters, .. } = &mut self.context;
         for (sm, next_event) in self.sms.iter_mut().zip(&mut self.next_events) {
-            if let Some(sm) = sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back) {
+            if let Some(sm) = sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back || program.gpu.l1.local_write_back) {
                 sm.unit.l1.flush(program, time, &mut counters.l1);
                 *next_event = sm.next_event(program);
             }

@@ -11,7 +11,7 @@ use super::{
     scheduler::Scheduler,
     scoreboard::{COPY_GROUPS, Sequence},
     wake_queue::WakeQueue,
-    warp::{CodeFrontier, Warp},
+    warp::{CodeFrontier, Wait, Warp},
 };
 use crate::{
     Result,
@@ -20,7 +20,7 @@ use crate::{
         dispatch::Place,
         hash::scatter,
         prefetch::{prefetch, prefetch_all},
-        time::{Cycle, NEVER, Port, Span},
+        time::{Cycle, NEVER, Span},
     },
     trace::{Block, Space},
 };
@@ -38,7 +38,6 @@ pub(super) struct Sm {
     /// Warps that wait for L1's pipeline. They are not in `due`.
     line_for_l1: VecDeque<usize>,
     code: CodeFrontier,
-    constant_cache: Port,
     pub arriving: VecDeque<(Place, Block)>,
     /// When it has the kernel's first instructions and its parameters.
     warm_from: Cycle,
@@ -60,7 +59,6 @@ impl Sm {
             due: WakeQueue::new(program.sm_warps()),
             line_for_l1: VecDeque::new(),
             code: CodeFrontier::default(),
-            constant_cache: Port::default(),
             arriving: VecDeque::new(),
             warm_from: program.start
                 + Cycle::from(config.cold_start_cycles)
@@ -124,6 +122,12 @@ impl Sm {
         if idle == NEVER { NEVER } else { idle.saturating_sub(program.gpu.sm.memory_queue_cycles.into()) }
     }
 
+    /// What the warps in line for L1 are waiting for.
+    #[inline]
+    fn l1_wait(&self) -> Wait {
+        if self.unit.l1.short_of_mshrs { Wait::Mshrs } else { Wait::Memory }
+    }
+
     /// When the first warp in line may use L1.
     #[inline]
     fn next_call(&self, program: &Program) -> Cycle {
@@ -168,7 +172,7 @@ impl Sm {
             context.outcome.records += u64::from(warp.fetch(program)?);
             let behind_first =
                 (index - slot * program.block_warps) as u64 * Cycle::from(program.gpu.dispatch.warp_cycles);
-            warp.restart(self.code.reach(program, warp.form, time) + behind_first);
+            warp.restart(place.time, self.code.reach(program, warp.form, time) + behind_first);
             self.due.set(index, warp.time);
         }
         Ok(())
@@ -178,9 +182,11 @@ impl Sm {
     #[inline(always)]
     fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut called: bool) -> Result<Cycle> {
         let (program, horizon) = (context.program, now + RUN_AHEAD_CYCLES);
-        self.warps[index].time = self.warps[index].time.max(now);
+        let (queue, warp) = (self.l1_wait(), &mut self.warps[index]);
+        let cause = std::mem::take(&mut warp.waits_for);
+        warp.wait(if called { queue } else { cause }, now, &mut context.counters.warp_cycles);
         loop {
-            if let Some(wake) = self.run_steps(program, index, now) {
+            if let Some(wake) = self.run_steps(context, index, now) {
                 return Ok(wake);
             }
             let (opens, warp) = (self.l1_opens(program), &mut self.warps[index]);
@@ -224,7 +230,8 @@ impl Sm {
             // A bulk copy runs behind the warp.
             if !matches!(op.action, Action::Bulk(_)) {
                 warp.accesses_done = warp.accesses_done.max(done);
-                warp.time = warp.time.max(done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()));
+                let cause = if self.unit.l1.short_of_mshrs && !matches!(op.action, Action::Shared(_) | Action::Constant) { Wait::Mshrs } else { Wait::Memory };
+                warp.wait(cause, done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()), &mut context.counters.warp_cycles);
             }
             self.next_record(context, index)?;
         }
@@ -240,7 +247,8 @@ impl Sm {
 
     /// Runs the steps that lead to a warp's record. If it has to wait first, returns until when.
     #[inline(always)]
-    fn run_steps(&mut self, program: &Program, index: usize, now: Cycle) -> Option<Cycle> {
+    fn run_steps(&mut self, context: &mut Context, index: usize, now: Cycle) -> Option<Cycle> {
+        let program = context.program;
         let (warp, unit) = (&mut self.warps[index], &mut self.unit);
         let scheduler = &mut self.schedulers[usize::from(program.scheduler_of[index])];
         for step in &program.steps[warp.step as usize..program.ops[warp.form as usize].steps.end as usize] {
@@ -254,9 +262,10 @@ impl Sm {
                 if ready > warp.time {
                     warp.greedy_slots = 0;
                     if ready == NEVER {
+                        warp.waits_for = Wait::Memory;
                         return Some(NEVER);
                     }
-                    warp.time = ready;
+                    warp.wait(Wait::Memory, ready, &mut context.counters.warp_cycles);
                 }
             }
             if warp.time > now + RUN_AHEAD_CYCLES {
@@ -269,8 +278,8 @@ impl Sm {
             }
             warp.time += Cycle::from(step.cycles);
             if step.constant_span != Span::default() {
-                self.constant_cache.reserve(now, step.constant_span);
-                warp.time = warp.time.max(self.constant_cache.free());
+                unit.constant.port.reserve(now, step.constant_span);
+                warp.time = warp.time.max(unit.constant.port.free());
             }
             if step.bank_passes != 0 {
                 warp.time = warp.time.max(unit.use_banks(step.bank_passes, now, 0));
@@ -292,7 +301,9 @@ impl Sm {
     fn control(&mut self, context: &mut Context, index: usize) -> Result<Option<Cycle>> {
         let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
         let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
-        let mut barrier = None;
+        let (mut barrier, cycles) = (None, &mut context.counters.warp_cycles);
+        // If it has to sleep before the record is done, that is for an answer from L2.
+        warp.waits_for = Wait::Memory;
         match op.action {
             Action::Unaddressed => {
                 let sequence =
@@ -307,7 +318,8 @@ impl Sm {
                 let Some(ready) = scoreboard.ready(index, Sequence::CopyGroups, awaited) else {
                     return Ok(Some(NEVER));
                 };
-                (warp.time, warp.copy_groups_awaited) = (warp.time.max(ready), warp.copy_groups_awaited.max(due));
+                warp.wait(Wait::Memory, ready, cycles);
+                warp.copy_groups_awaited = warp.copy_groups_awaited.max(due);
             }
             Action::AwaitMatrices { all } => {
                 let [latest, earlier] = warp.matrices_done;
@@ -316,7 +328,8 @@ impl Sm {
             Action::Fence => {
                 let Some(sent) = scoreboard.ready(index, Sequence::Writes, 0..1) else { return Ok(Some(NEVER)) };
                 let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.l2.fabric.latency_cycles;
-                warp.time = warp.time.max(sent).max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+                let visible = warp.time.max(sent).max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+                warp.wait(Wait::Memory, visible, cycles);
             }
             Action::Barrier { id, threads, waits } => {
                 barrier = Some((id, threads, waits, warp.time.max(warp.accesses_done)))
@@ -328,13 +341,16 @@ impl Sm {
                 let latest =
                     |ready: Cycle, (sequence, rows)| Some(scoreboard.ready(index, sequence, 0..rows)?.max(ready));
                 if let Some(ready) = in_flight.into_iter().try_fold(0, latest) {
-                    let time = ready.max(warp.time).max(warp.accesses_done);
+                    warp.wait(Wait::Memory, ready.max(warp.accesses_done), cycles);
+                    warp.end(cycles);
+                    let time = warp.time;
                     self.end_warp(context, index, time)?;
                 }
                 return Ok(Some(NEVER));
             }
             _ => {}
         }
+        warp.waits_for = Wait::Issue;
         let mask =
             op.lanes.as_ref().map_or_else(|| warp.reader.lanes().map(|lanes| lanes.mask), |lanes| Ok(lanes.mask))?;
         self.next_record(context, index)?;
@@ -342,6 +358,7 @@ impl Sm {
         let slot = usize::from(program.block_of[index]);
         self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
         let released = self.release_barriers(program, slot, index)?;
+        self.warps[index].waits_for = if waits { Wait::Barrier } else { Wait::Issue };
         Ok(waits.then_some(released))
     }
 

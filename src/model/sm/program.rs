@@ -3,19 +3,19 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use super::{
-    access::{Access, Keep, Purpose},
+    access::{Access, Purpose},
     banks::Wavefronts,
 };
 use crate::{
     Result,
-    config::{Hardware, L1Write, MshrKind, Scheduling},
+    config::{BankRule, Hardware, Scheduling},
     model::{
         geometry::{Fill, Geometry, Line},
         hash::Places,
         time::{Cycle, Span},
     },
     report::Occupancy,
-    trace::{Caching, Class, Instruction, Kernel, LANES, Lanes, OperandKind, Operation, Space, Step, Update},
+    trace::{Caching, Class, Instruction, Kernel, LANES, Lanes, OperandKind, Operation, Space, Step},
 };
 
 pub(super) const MAX_SM_WARPS: usize = 256;
@@ -33,6 +33,7 @@ pub(super) struct TimedStep {
     pub pipe_span: Span,
     pub async_tensor_span: Span,
     pub slots: u32,
+    pub issue_span: Span,
     /// The schedulers share the constant cache.
     pub constant_span: Span,
     /// Instructions that pass over shared memory's banks without being accesses.
@@ -136,7 +137,7 @@ impl<'a> Program<'a> {
             copies: false,
             greedy_slots: if gpu.sm.scheduling == Scheduling::Greedy { gpu.sm.greedy_instructions } else { 0 },
             geometry,
-            l1_sets: Places::new(occupancy.l1_bytes / gpu.line.0 / u64::from(gpu.l1.ways)),
+            l1_sets: Places::new((occupancy.l1_bytes / gpu.line.0 / u64::from(gpu.l1.ways)).max(1)),
             l1_fill: geometry.fill(gpu.l1.fill.0),
             send_sector: Span::cycles(1.0 / gpu.crossbar.send_sectors_per_cycle),
             receive_sector: Span::cycles(1.0 / gpu.crossbar.receive_sectors_per_cycle),
@@ -192,6 +193,9 @@ impl<'a> Program<'a> {
         let (first, none) = (self.steps.len(), [Step::default()]);
         let steps = if steps.is_empty() { &none } else { steps };
         for (position, step) in steps.iter().enumerate() {
+            if self.gpu.compute_capability < 7.0 && step.tensor_work > 0 {
+                self.notes.insert("This GPU has no tensor cores; their work takes as long as `arithmetic.tensor` says.");
+            }
             let timed = time_step(self.gpu, step, position + 1 == steps.len());
             let [memory, shared] = &mut self.look_back;
             *memory = (*memory).max(u64::BITS - step.awaits_memory.leading_zeros());
@@ -203,6 +207,7 @@ impl<'a> Program<'a> {
 
     fn action(&mut self, instruction: &Instruction, operand: OperandKind, lanes: Option<&Lanes>) -> Action {
         use Operation::*;
+        self.notes.extend(substitute(instruction, self.gpu.compute_capability));
         let purpose = match instruction.operation {
             AsyncCommit => return Action::Commit,
             AsyncWait { pending } => return Action::AwaitCopies { pending },
@@ -223,13 +228,10 @@ impl<'a> Program<'a> {
             Prefetch | BulkPrefetch => Purpose::Prefetch,
             AsyncCopy => Purpose::Copy,
             _ if instruction.space == Space::Shared => {
-                let fixed = lanes.filter(|_| instruction.width >= 4);
-                return Action::Shared(fixed.map(|lanes| Wavefronts::of(instruction, lanes, 0, self.gpu.shared.banks)));
+                let fixed = lanes.filter(|_| instruction.width >= 4 && self.gpu.shared.rule != BankRule::WideBanks);
+                return Action::Shared(fixed.map(|lanes| Wavefronts::of(instruction, lanes, 0, &self.gpu.shared)));
             }
-            _ if instruction.space == Space::Constant => {
-                self.notes.insert("The constant cache is not modelled: constant loads always hit.");
-                return Action::Constant;
-            }
+            _ if instruction.space == Space::Constant => return Action::Constant,
             Load | MatrixLoad if instruction.space == Space::Local => Purpose::LocalLoad,
             Store | MatrixStore if instruction.space == Space::Local => Purpose::LocalStore,
             Load | MatrixLoad => Purpose::Load,
@@ -238,18 +240,10 @@ impl<'a> Program<'a> {
             Reduction => Purpose::Reduction,
         };
         self.copies |= purpose.joins_copy_group();
-        let caching = if operand == OperandKind::Range { Caching::L2Only } else { instruction.hints.caching };
-        if matches!(caching, Caching::EvictFirst | Caching::EvictLast) {
+        if matches!(instruction.hints.caching, Caching::EvictFirst | Caching::EvictLast) {
             self.notes.insert("Eviction priorities are not modelled in L2, nor evict_last in L1.");
         }
-        let l2_fill = self.geometry.fill(instruction.hints.l2_prefetch_bytes.into());
-        let (l1, keep) = (&self.gpu.l1, keep(purpose, caching, self.gpu.l1.write));
-        // A fetch needs a line to land in, unless it goes straight to shared memory.
-        let needs_line = l1.mshr.kind == MshrKind::Line && !(purpose.joins_copy_group() && keep == Keep::Never);
-        let mshr_entries =
-            l1.mshr.entries.min(if needs_line { self.l1_sets.count() as u32 * l1.ways } else { u32::MAX });
-        let access =
-            Access { purpose, keep, mshr_entries, l2_fill, floating_point: instruction.update == Update::Float };
+        let access = Access::new(self.gpu, instruction, purpose, self.l1_sets.count() as u32 * self.gpu.l1.ways);
         match (operand, instruction.space) {
             (OperandKind::Range, _) => Action::Bulk(access),
             (_, Space::Local) => Action::Local(access),
@@ -258,17 +252,19 @@ impl<'a> Program<'a> {
     }
 }
 
-fn keep(purpose: Purpose, caching: Caching, write: L1Write) -> Keep {
-    let stores = matches!(purpose, Purpose::Store | Purpose::LocalStore);
-    match (caching, write) {
-        _ if matches!(purpose, Purpose::Atomic | Purpose::Reduction) => Keep::Never,
-        (Caching::L2Only, _) => Keep::Never,
-        (_, L1Write::Evict) if stores => Keep::Never,
-        (_, L1Write::Around) if stores => Keep::IfPresent,
-        (Caching::NoAllocate, _) => Keep::IfPresent,
-        (Caching::EvictFirst | Caching::LastUse, _) => Keep::Briefly,
-        _ => Keep::Normally,
-    }
+/// What stands in for an operation that came after this GPU.
+fn substitute(instruction: &Instruction, compute_capability: f64) -> Option<&'static str> {
+    use Operation::*;
+    let (since, note) = match instruction.operation {
+        Atomic | Reduction if instruction.space == Space::Shared => (1.2, "This GPU has no shared atomics; they run as on later ones."),
+        Atomic | Reduction => (1.1, "This GPU has no atomics; each runs as a read and a write."),
+        MatrixLoad => (7.5, "This GPU has no ldmatrix; it runs as a shared load."),
+        AsyncCopy => (8.0, "This GPU has no cp.async; it runs as a load that the warp waits for later."),
+        MatrixStore => (9.0, "This GPU has no stmatrix; it runs as a shared store."),
+        BulkLoad | BulkStore | BulkReduction | BulkPrefetch => (9.0, "This GPU has no bulk copies; they move their sectors past L1."),
+        _ => return None,
+    };
+    (compute_capability < since).then_some(note)
 }
 
 fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
@@ -281,7 +277,8 @@ fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
     let pipe = waited_for().max_by(|&a, &b| busy(a).total_cmp(&busy(b))).unwrap_or(Class::Idle);
     let exposed = |class: Class| u64::from(step.depth(class)) * u64::from(gpu.arithmetic.pipe(class).latency_cycles);
     let slots = step.instructions() + u64::from(issues_record);
-    let cycles = (slots + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
+    let issuing = slots as f64 * gpu.sm.issue_cycles;
+    let cycles = (issuing.ceil() as u64 + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
     let cycles = cycles.max(u64::from(issues_record) * u64::from(gpu.sm.access_issue_cycles));
     TimedStep {
         awaits_memory: step.awaits_memory,
@@ -293,6 +290,7 @@ fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
             .into_iter()
             .fold(0, |sum, class| step.count(class).saturating_add(sum)),
         constant_span: Span::cycles((busy(Class::Constant) / f64::from(gpu.sm.schedulers)).min(u32::MAX.into())),
+        issue_span: Span::cycles(issuing.min(u32::MAX.into())),
         slots: slots.try_into().unwrap_or(u32::MAX),
         cycles: cycles.try_into().unwrap_or(u32::MAX),
     }

@@ -20,7 +20,7 @@ impl Scheduler {
     pub(super) fn book(&mut self, step: &TimedStep, now: Cycle) -> Cycle {
         let pipe = &mut self.pipes[usize::from(step.pipe)];
         pipe.reserve(now, step.pipe_span);
-        self.issue.reserve(now, Span::CYCLE.times(step.slots));
+        self.issue.reserve(now, step.issue_span);
         self.issue.free().max(pipe.free())
     }
 

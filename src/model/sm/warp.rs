@@ -3,11 +3,26 @@
 use super::{program::Program, scoreboard::Sequence};
 use crate::{
     model::time::Cycle,
+    report::WarpCycles,
     trace::{Damage, WarpReader},
 };
 
+/// Why a warp does not issue.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Wait {
+    #[default]
+    Issue,
+    Memory,
+    Mshrs,
+    Barrier,
+}
+
 #[derive(Default)]
 pub(super) struct Warp {
+    /// What it will have been waiting for when it next runs.
+    pub waits_for: Wait,
+    /// When its block started, plus all its waits but those for issue.
+    accounted: Cycle,
     pub reader: WarpReader,
     /// When it can issue again, as far as is known.
     pub time: Cycle,
@@ -28,9 +43,29 @@ pub(super) struct Warp {
 
 impl Warp {
     /// Keeps the reader, which the block has opened.
-    pub(super) fn restart(&mut self, time: Cycle) {
+    pub(super) fn restart(&mut self, block_start: Cycle, time: Cycle) {
+        (self.accounted, self.waits_for) = (block_start, Wait::Issue);
         (self.time, self.accesses_done, self.matrices_done) = (time, 0, [0; 2]);
         (self.greedy_slots, self.started, self.copy_groups_awaited) = (0, [0; 3], 0);
+    }
+
+    /// Moves its time on to `until`, if that is later.
+    #[inline(always)]
+    pub(super) fn wait(&mut self, cause: Wait, until: Cycle, cycles: &mut WarpCycles) {
+        let waited = until.saturating_sub(self.time);
+        self.time += waited;
+        *match cause {
+            Wait::Issue => return,
+            Wait::Memory => &mut cycles.memory,
+            Wait::Mshrs => &mut cycles.mshrs,
+            Wait::Barrier => &mut cycles.barrier,
+        } += waited;
+        self.accounted += waited;
+    }
+
+    /// Whatever of its life is not accounted for was spent on issue.
+    pub(super) fn end(&self, cycles: &mut WarpCycles) {
+        cycles.issue += self.time - self.accounted;
     }
 
     /// Returns the number of the sequence's next member.

@@ -173,6 +173,7 @@ impl<'a> L2<'a> {
     pub(super) fn serve(&mut self, request: &Request, counters: &mut Counters) -> Cycle {
         let near = self.near_slice(request);
         let answered = match request.kind {
+            _ if self.config.size.0 == 0 => self.pass_to_dram(request, counters),
             Kind::Read => self.read(near, request, counters),
             Kind::Write => self.write(near, request, counters) + Cycle::from(self.config.latency_cycles),
             Kind::Atomic | Kind::Reduction => {
@@ -182,6 +183,17 @@ impl<'a> L2<'a> {
         let distance = scatter(u64::from(request.sm) << u16::BITS | near as u64, self.crossbar_spread);
         // Even a read that joins another at the last moment crosses the slice's pipeline.
         answered.max(request.time + Cycle::from(self.config.latency_cycles)) + self.crossbar_latency + distance
+    }
+
+    /// Without an L2, the memory controller does an atomic as a read and a write.
+    #[inline(never)]
+    fn pass_to_dram(&mut self, request: &Request, counters: &mut Counters) -> Cycle {
+        let (place, Request { kind, sectors, time, .. }) = (self.map.dram_place(request.line), *request);
+        let passes = if matches!(kind, Kind::Atomic | Kind::Reduction) { request.detail } else { 0 };
+        let turn = self.slices[usize::from(request.home_slice)].port.reserve(time, self.costs.atomic_repeat[0].times(passes.into()));
+        let read = (kind != Kind::Write).then(|| self.dram.read(place, sectors, time, &mut counters.dram));
+        let written = (kind != Kind::Read).then(|| self.dram.write(place, sectors, time, &mut counters.dram));
+        read.max(written).unwrap_or(turn).max(turn) + Cycle::from(self.config.latency_cycles)
     }
 
     /// Finds a request's line in a slice, or makes room for it. Also returns when that room is there.

@@ -3,8 +3,11 @@
 //! A GPU faults on an access that is not aligned to its width, so no lane spans two lines.
 //! Such an address is rounded down.
 
+mod generations;
+
 use std::ops::Range;
 
+pub(super) use generations::Cut;
 use hashbrown::HashMap;
 use multiversion::multiversion;
 
@@ -37,6 +40,8 @@ pub(super) struct Piece {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Totals {
     pub lanes: u32,
+    pub transactions: u32,
+    /// What those move.
     pub sectors: u32,
     /// Distinct bytes.
     pub bytes: u32,
@@ -66,60 +71,53 @@ impl Coalescer {
         Self { geometry, known: HashMap::new(), known_pieces: Vec::new(), scratch: Vec::new(), saw_misaligned: false }
     }
 
-    /// Calls with the same `shape` must bring the same lanes, width and detail.
+    /// Calls with the same `shape` must bring the same lanes and kind: width, detail and cut.
     #[inline]
-    pub(super) fn coalesce(
-        &mut self,
-        shape: Option<u32>,
-        base: u64,
-        lanes: &Lanes,
-        width: u8,
-        detail: Detail,
-    ) -> (&[Piece], Totals) {
-        let start = base & ((1 << self.geometry.line_bits) - 1);
+    pub(super) fn coalesce(&mut self, shape: Option<u32>, base: u64, lanes: &Lanes, kind: (u8, Detail, Cut)) -> (&[Piece], Totals) {
+        // Only the strict rule asks about alignment beyond a line.
+        let start = base & ((1 << self.geometry.line_bits << u8::from(kind.2 == Cut::StrictHalfWarps)) - 1);
         let Some(shape) = shape else {
-            let totals = self.work_out(start, lanes, width, detail);
+            let totals = self.work_out(start, lanes, kind);
             return (&self.scratch, totals);
         };
         let key = u64::from(shape) << u32::BITS | start;
         let (range, totals) = match self.known.get(&key) {
             Some(known) => known.clone(),
-            None => self.learn(key, start, lanes, width, detail),
+            None => self.learn(key, start, lanes, kind),
         };
         (&self.known_pieces[range.start as usize..range.end as usize], totals)
     }
 
     #[cold]
-    fn learn(&mut self, key: u64, start: u64, lanes: &Lanes, width: u8, detail: Detail) -> (Range<u32>, Totals) {
+    fn learn(&mut self, key: u64, start: u64, lanes: &Lanes, kind: (u8, Detail, Cut)) -> (Range<u32>, Totals) {
         if self.known_pieces.len().max(self.known.len()) >= MAX_PIECES {
             self.known.clear();
             self.known_pieces.clear();
         }
-        let (totals, first) = (self.work_out(start, lanes, width, detail), self.known_pieces.len() as u32);
+        let (totals, first) = (self.work_out(start, lanes, kind), self.known_pieces.len() as u32);
         self.known_pieces.extend(&self.scratch);
         self.known.entry(key).or_insert((first..self.known_pieces.len() as u32, totals)).clone()
     }
 
     /// Leaves the pieces in `scratch`.
-    fn work_out(&mut self, start: u64, lanes: &Lanes, width: u8, detail: Detail) -> Totals {
+    fn work_out(&mut self, start: u64, lanes: &Lanes, kind @ (width, detail, cut): (u8, Detail, Cut)) -> Totals {
         self.scratch.clear();
         let (width_mask, stride) = (u64::from(width) - 1, lanes.layout.stride());
-        if lanes.mask == u32::MAX && start & width_mask == 0 && stride == Some(width.into()) {
+        if cut == Cut::Sectors && lanes.mask == u32::MAX && start & width_mask == 0 && stride == Some(width.into()) {
             let bytes = LANES as u32 * u32::from(width);
             let sectors = contiguous(self.geometry, start, bytes, detail, &mut self.scratch);
             let words = (start as u32 % WORD_BYTES + bytes).div_ceil(WORD_BYTES);
-            return Totals { lanes: LANES as u32, sectors, bytes, wavefronts: words.div_ceil(DATA_BANKS as u32) };
+            return Totals { lanes: LANES as u32, transactions: sectors, sectors, bytes, wavefronts: words.div_ceil(DATA_BANKS as u32) };
         }
         let addresses = lanes.layout.addresses(start);
         self.saw_misaligned |= ones(lanes.mask).fold(0, |all, lane| all | addresses[lane]) & width_mask != 0;
-        scattered(
-            self.geometry,
-            &addresses.map(|address| address & !width_mask),
-            lanes.mask,
-            width,
-            detail,
-            &mut self.scratch,
-        )
+        let addresses = addresses.map(|address| address & !width_mask);
+        if cut == Cut::Sectors {
+            return scattered(self.geometry, &addresses, lanes.mask, width, detail, &mut self.scratch);
+        }
+        let totals = generations::by_groups(self.geometry, &addresses, lanes.mask, kind, &mut self.scratch);
+        self.scratch.iter_mut().for_each(|piece| piece.line = piece.line.wrapping_sub(start >> self.geometry.line_bits));
+        totals
     }
 
     /// The pieces of a bulk copy, with lines counted from address 0.
@@ -134,7 +132,7 @@ impl Coalescer {
         let row = |row: u32| address.wrapping_add_signed(pitch.wrapping_mul(row.into()));
         let sectors = (0..rows).map(|n| contiguous(self.geometry, row(n), bytes, detail, &mut self.scratch)).sum();
         let wavefronts = (bytes * rows).div_ceil(WORD_BYTES * DATA_BANKS as u32);
-        (&self.scratch, Totals { lanes: 1, sectors, bytes: bytes * rows, wavefronts })
+        (&self.scratch, Totals { lanes: 1, transactions: sectors, sectors, bytes: bytes * rows, wavefronts })
     }
 }
 
@@ -230,6 +228,7 @@ fn scattered(
         pieces.push(piece);
         left &= !sharers;
     }
+    totals.transactions = totals.sectors;
     totals.wavefronts = bank_words.into_iter().max().unwrap_or(0).into();
     totals
 }

@@ -30,9 +30,11 @@ fn reference(geometry: Geometry, addresses: &[u64], width: u64, detail: Detail) 
         pieces.push(piece);
     }
     let words: BTreeSet<u64> = bytes.iter().map(|byte| byte / 4).collect();
+    let sectors = pieces.iter().map(|piece| piece.sectors.count_ones()).sum();
     let totals = Totals {
         lanes: addresses.len() as u32,
-        sectors: pieces.iter().map(|piece| piece.sectors.count_ones()).sum(),
+        transactions: sectors,
+        sectors,
         bytes: bytes.len() as u32,
         wavefronts: (0..32).map(|bank| words.iter().filter(|&word| word % 32 == bank).count() as u32).max().unwrap(),
     };
@@ -72,7 +74,7 @@ proptest! {
         for (shape, moved) in [(None, shift), (Some(7), shift), (Some(7), shift + 256), (Some(7), 0)] {
             let base = base.wrapping_add(moved << width_bits);
             let active: Vec<u64> = ones(mask).map(|lane| (elements[lane] + moved) << width_bits).collect();
-            let (pieces, totals) = coalescer.coalesce(shape, base, &lanes, 1 << width_bits, detail);
+            let (pieces, totals) = coalescer.coalesce(shape, base, &lanes, (1 << width_bits, detail, Cut::Sectors));
             let placed = pieces.iter().map(|piece| Piece { line: geometry.line_after(base, piece.line), ..*piece });
             prop_assert_eq!((placed.collect(), totals), reference(geometry, &active, 1 << width_bits, detail));
         }

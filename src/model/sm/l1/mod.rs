@@ -58,6 +58,8 @@ pub(super) struct L1 {
     /// The latest fetch of the instruction in the pipeline.
     instruction_fetch: Ticket,
     pipeline: Port,
+    /// Whether its latest access had to wait for an MSHR entry.
+    pub short_of_mshrs: bool,
     /// What the pipeline has accepted since it stopped.
     backlog: VecDeque<(Job, Piece)>,
     pub outbox: Outbox,
@@ -79,6 +81,7 @@ impl L1 {
             tags: Cache::new(program.l1_sets.count() as usize, config.ways as usize, config.replacement),
             mshrs: Mshrs::new(),
             instruction_fetch: 0,
+            short_of_mshrs: false,
             pipeline: Port::default(),
             backlog: VecDeque::new(),
             outbox: Outbox::new(),
@@ -112,6 +115,7 @@ impl L1 {
         let running = self.backlog.is_empty();
         self.mshrs.retire(now);
         if running {
+            self.short_of_mshrs = false;
             self.instruction_fetch = self.mshrs.fetches.expired();
         }
         if pieces.len() > 2 {

@@ -97,6 +97,7 @@ impl Pass<'_> {
     /// Returns the cycles lost.
     #[inline(always)]
     fn stall(&mut self, until: Cycle) -> Result<Cycle, Stopped> {
+        self.l1.short_of_mshrs = true;
         if until == NEVER {
             return Err(Stopped);
         }

@@ -2,7 +2,6 @@
 
 use super::{L1, LineState, Pass, Stopped};
 use crate::{
-    config::L1Write,
     model::{
         cache::Entry,
         geometry::{Line, count},
@@ -37,7 +36,7 @@ impl Pass<'_> {
             }
             None => None,
         };
-        if let Some(slot) = slot.filter(|_| self.program.gpu.l1.write == L1Write::Back) {
+        if let Some(slot) = slot.filter(|_| self.job.access.writes_back) {
             // Without byte masks, L1 can only hold back sectors that it has whole.
             let state = &mut self.l1.tags.entry(slot).state;
             let held = piece.sectors & state.valid;

@@ -1,0 +1,54 @@
+//! Access patterns typed as statements. `docs/patterns.md` describes the language.
+
+mod emit;
+mod expression;
+mod layout;
+mod parser;
+mod syntax;
+mod text;
+mod walk;
+
+use emit::Emitter;
+use layout::Survey;
+pub(crate) use parser::parse_number;
+use syntax::{BUILT_IN, Syntax};
+pub(crate) use text::Text;
+use walk::walk;
+
+use crate::{
+    Error, Progress, Result,
+    report::PatternArray,
+    trace::{Launch, Space, TraceWriter},
+};
+
+pub(crate) struct Pattern {
+    text: Text,
+    syntax: Syntax,
+    seed: u64,
+}
+
+impl Pattern {
+    pub(crate) fn parse(text: Text, defines: &[(String, i64)], seed: u64) -> Result<Self> {
+        if let Some((name, _)) = defines.iter().find(|(name, _)| BUILT_IN.contains(&name.as_str())) {
+            return Err(Error::input(format!("--define {name}: that variable is built in; choose another name")));
+        }
+        Ok(Self { syntax: parser::parse(&text, defines)?, text, seed })
+    }
+
+    /// Adds a launch of the pattern to a trace. Without `shared_bytes`, it has what its shared arrays take.
+    pub(crate) fn write(&self, mut launch: Launch, writer: &mut TraceWriter, progress: Progress) -> Result<Vec<PatternArray>> {
+        launch.check()?;
+        let (Self { text, syntax, seed }, mut survey) = (self, Survey::new(&self.syntax));
+        walk(text, syntax, (&launch, *seed), &mut survey, &|done, all| progress(done, 2 * all))?;
+        let (arrays, addresses, shared_bytes) = survey.finish()?;
+        if *launch.shared_bytes.get_or_insert(shared_bytes) < shared_bytes {
+            return Err(Error::input(format!("the shared arrays take {shared_bytes} bytes; raise --shared-bytes or leave it out")));
+        }
+        for ((array, &address), _) in arrays.iter().zip(&addresses).zip(&syntax.arrays).filter(|(_, (_, space))| *space == Space::Global) {
+            writer.allocation(&array.name, address, array.bytes);
+        }
+        let mut emitter = Emitter::new(writer.kernel(launch.clone())?, syntax, &addresses);
+        walk(text, syntax, (&launch, *seed), &mut emitter, &|done, all| progress(all + done, 2 * all))?;
+        emitter.kernel.finish().map(|()| arrays)
+    }
+}

@@ -1,0 +1,292 @@
+//! Reads a pattern's statements.
+
+use super::{
+    expression::{EQUAL, Expression, OPERATORS, Operator, UNEQUAL},
+    syntax::{Access, BUILT_IN, QUALIFIER_EXAMPLES, Qualifier, Statement, Syntax},
+    text::{Place, Text},
+};
+use crate::{
+    Error, Result,
+    text::{excerpt, nearest},
+    trace::{Instruction, LANES, Operation, Space},
+};
+
+/// These bound the recursion of parsing and evaluating.
+const MAX_NESTING: usize = 32;
+const MAX_STATEMENT_TOKENS: usize = 1000;
+
+struct Parser<'a> {
+    text: &'a Text,
+    tokens: Vec<Place>,
+    at: usize,
+    defines: &'a [(String, i64)],
+    /// The built-in variables, then those of the enclosing loops.
+    variables: Vec<&'a str>,
+    nesting: usize,
+    randoms: u64,
+    syntax: Syntax,
+}
+
+pub(super) fn parse(text: &Text, defines: &[(String, i64)]) -> Result<Syntax> {
+    let (tokens, variables) = (text.tokens()?, BUILT_IN.to_vec());
+    let mut parser = Parser { text, tokens, at: 0, defines, variables, nesting: 0, randoms: 0, syntax: Syntax::default() };
+    let statements = parser.statements("")?;
+    if statements.is_empty() {
+        return Err(parser.expected("a statement, such as `load f32 in[i]`"));
+    }
+    Ok(Syntax { statements, ..parser.syntax })
+}
+
+fn apply(operator: Operator, left: Expression, right: Expression, place: Place) -> Expression {
+    Expression::Apply(operator, Box::new([left, right]), place)
+}
+
+impl<'a> Parser<'a> {
+    fn place(&self) -> Place {
+        self.tokens[self.at.min(self.tokens.len() - 1)].clone()
+    }
+
+    /// Empty at the end.
+    fn peek(&self, ahead: usize) -> &'a str {
+        self.tokens.get(self.at + ahead).map_or("", |place| &self.text.content[place.clone()])
+    }
+
+    fn accept(&mut self, token: &str) -> bool {
+        let found = self.peek(0).eq_ignore_ascii_case(token);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn require(&mut self, token: &str) -> Result<()> {
+        if self.accept(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        self.text.error(&self.place(), format!("expected {what}"))
+    }
+
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.nesting == MAX_NESTING {
+            return Err(self.text.error(&self.place(), format!("this is nested over {MAX_NESTING} deep; simplify it")));
+        }
+        self.nesting += 1;
+        parse(self).inspect(|_| self.nesting -= 1)
+    }
+
+    fn statements(&mut self, closer: &str) -> Result<Vec<Statement>> {
+        let mut statements = Vec::new();
+        while !self.accept(closer) {
+            if self.peek(0).is_empty() {
+                return Err(self.expected("`}`"));
+            } else if !self.accept("\n") && !self.accept(";") {
+                statements.push(self.statement()?);
+            }
+        }
+        Ok(statements)
+    }
+
+    fn statement(&mut self) -> Result<Statement> {
+        let ahead = |ends: &[&str]| (0..).find(|&n| ends.iter().any(|end| self.peek(n).eq_ignore_ascii_case(end))).unwrap_or(0);
+        let (start, clauses, length) = (self.at, ahead(&["for", "if", "", "\n", ";", "}"]), ahead(&["", "\n", ";", "{", "}"]));
+        if length > MAX_STATEMENT_TOKENS {
+            return Err(self.text.error(&self.place(), "this statement is too long; split it"));
+        } else if clauses == 0 && length > 0 {
+            return self.clauses(|parser| parser.require("{").and_then(|()| parser.statements("}"))).map(|mut one| one.remove(0));
+        }
+        // Clauses after a statement bring its variables, so they are read first.
+        self.at += clauses;
+        let mut one = self.clauses(|parser| {
+            let end = parser.end_of_statement()?;
+            parser.at = start;
+            let statement = parser.simple_statement()?;
+            if parser.at != start + clauses {
+                return Err(parser.expected("`for`, `if` or the end of the statement"));
+            }
+            parser.at = end;
+            Ok(vec![statement])
+        })?;
+        Ok(one.remove(0))
+    }
+
+    fn end_of_statement(&self) -> Result<usize> {
+        if ["", "\n", ";", "}"].contains(&self.peek(0)) { Ok(self.at) } else { Err(self.expected("`for`, `if` or the end of the statement")) }
+    }
+
+    /// Any `for` and `if` clauses around `body`, outermost first.
+    fn clauses(&mut self, body: impl FnOnce(&mut Self) -> Result<Vec<Statement>>) -> Result<Vec<Statement>> {
+        let place = self.place();
+        if self.accept("if") {
+            let condition = self.expression()?;
+            return Ok(vec![Statement::If(condition, self.nested(|parser| parser.clauses(body))?)]);
+        } else if !self.accept("for") {
+            return body(self);
+        }
+        let name = self.peek(0);
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            return Err(self.expected("a loop such as `for n in 0..10`"));
+        } else if self.variables.contains(&name) || self.defines.iter().any(|(defined, _)| defined == name) {
+            return Err(self.text.error(&self.place(), format!("`{name}` has a meaning already; give the loop another name")));
+        }
+        self.at += 1;
+        let start = self.require("in").and_then(|()| self.expression())?;
+        let end = self.require("..").and_then(|()| self.expression())?;
+        let step = if self.accept("step") { self.expression()? } else { Expression::Number(1) };
+        self.variables.push(name);
+        let body = self.nested(|parser| parser.clauses(body))?;
+        self.variables.pop();
+        Ok(vec![Statement::For(Box::new([start, end, step]), body, place)])
+    }
+
+    fn simple_statement(&mut self) -> Result<Statement> {
+        let place = self.place();
+        if self.accept("barrier") {
+            return Ok(Statement::Barrier);
+        } else if self.accept("compute") {
+            return Ok(Statement::Compute(self.expression()?, place));
+        }
+        let verbs = [("load", Operation::Load), ("store", Operation::Store), ("atomic", Operation::Atomic)];
+        let verb = verbs.into_iter().find(|(verb, _)| self.accept(verb));
+        self.access(verb.ok_or_else(|| self.expected("`load`, `store`, `atomic`, `barrier`, `compute`, `for` or `if`"))?.1)
+    }
+
+    fn access(&mut self, operation: Operation) -> Result<Statement> {
+        let mut qualifiers = self.qualifiers();
+        let (name, place) = (self.peek(0), self.place());
+        if self.peek(1) != "[" || !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            return Err(self.expected(&format!("an array with an index, as in `in[i]`, or {QUALIFIER_EXAMPLES}")));
+        }
+        self.at += 2;
+        let index = self.expression()?;
+        self.require("]")?;
+        qualifiers.extend(self.qualifiers());
+
+        let known = self.syntax.arrays.iter().position(|(known, _)| known == name);
+        let mut instruction = Instruction::access(operation, known.map_or(Space::Global, |array| self.syntax.arrays[array].1), 0);
+        let (mut dependent, mut kinds) = (false, Vec::new());
+        for (qualifier, place) in qualifiers {
+            if kinds.contains(&std::mem::discriminant(&qualifier)) {
+                return Err(self.text.error(&place, "the statement has a word of this kind already; keep one"));
+            }
+            kinds.push(std::mem::discriminant(&qualifier));
+            match qualifier {
+                Qualifier::Type(width, update) => (instruction.width, instruction.update) = (width, update),
+                Qualifier::Space(space) if known.is_some() && space != instruction.space => {
+                    return Err(self.text.error(&place, format!("`{name}` is in another space above; give this array another name")));
+                }
+                Qualifier::Space(space) => instruction.space = space,
+                Qualifier::Caching(caching) => instruction.hints.caching = caching,
+                Qualifier::ReadOnly => instruction.hints.read_only = true,
+                Qualifier::Dependent => dependent = true,
+            }
+        }
+        let mistake = match (instruction.width, operation, instruction.space) {
+            (0, ..) => Some("this access has no type; put one before the array, as in `load f32 in[i]`"),
+            (_, Operation::Store | Operation::Atomic, Space::Constant) => Some("constant memory can only be loaded"),
+            (_, Operation::Atomic, Space::Local) => Some("there are no atomics on local memory; use shared or global"),
+            _ => None,
+        };
+        mistake.map_or(Ok(()), |mistake| Err(self.text.error(&place, mistake)))?;
+        instruction.line = self.text.line_number(&place).try_into().ok();
+        instruction.file = self.text.file.clone();
+        let array = known.unwrap_or(self.syntax.arrays.len());
+        self.syntax.arrays.extend(known.is_none().then(|| (name.to_owned(), instruction.space)));
+        self.syntax.accesses.push(Access { instruction, array, index, dependent, place });
+        Ok(Statement::Access(self.syntax.accesses.len() - 1))
+    }
+
+    fn qualifiers(&mut self) -> Vec<(Qualifier, Place)> {
+        let mut qualifiers = Vec::new();
+        while let Some(qualifier) = Qualifier::parse(&self.peek(0).to_lowercase()).filter(|_| self.peek(1) != "[") {
+            qualifiers.push((qualifier, self.place()));
+            self.at += 1;
+        }
+        qualifiers
+    }
+
+    fn expression(&mut self) -> Result<Expression> {
+        self.nested(|parser| {
+            let condition = parser.logical("||")?;
+            if !parser.accept("?") {
+                return Ok(condition);
+            }
+            let chosen = parser.expression()?;
+            parser.require(":")?;
+            Ok(Expression::Choose(Box::new([condition, chosen, parser.expression()?])))
+        })
+    }
+
+    fn logical(&mut self, symbol: &str) -> Result<Expression> {
+        let operand = |parser: &mut Self| if symbol == "||" { parser.logical("&&") } else { parser.binary(0) };
+        let mut left = operand(self)?;
+        while self.accept(symbol) {
+            let right = apply(UNEQUAL, operand(self)?, Expression::Number(0), self.place());
+            let operands = if symbol == "||" { [left, Expression::Number(1), right] } else { [left, right, Expression::Number(0)] };
+            left = Expression::Choose(Box::new(operands));
+        }
+        Ok(left)
+    }
+
+    fn binary(&mut self, level: usize) -> Result<Expression> {
+        let Some(operators) = OPERATORS.get(level) else { return self.operand() };
+        let mut left = self.binary(level + 1)?;
+        while let place = self.place()
+            && let Some(&(_, operator)) = operators.iter().find(|(symbol, _)| self.accept(symbol))
+        {
+            left = apply(operator, left, self.binary(level + 1)?, place);
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<Expression> {
+        let (word, place) = (self.peek(0), self.place());
+        let prefixes: [(&str, Operator, i64); 4] = [("-", i64::checked_sub, 0), ("+", i64::checked_add, 0), ("~", i64::checked_sub, -1), ("!", EQUAL, 0)];
+        if let Some((_, operator, left)) = prefixes.into_iter().find(|(symbol, ..)| self.accept(symbol)) {
+            return Ok(apply(operator, Expression::Number(left), self.nested(Self::operand)?, place));
+        } else if self.accept("(") {
+            return self.expression().and_then(|inner| self.require(")").map(|()| inner));
+        } else if !word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(self.expected("a number, a variable or `(`"));
+        }
+        self.at += 1;
+        if self.accept("(") {
+            return self.call(word, place);
+        }
+        let defined = self.defines.iter().rev().find(|(name, _)| name == word).map(|&(_, value)| value);
+        let constant = defined.or(parse_number(word)).or((word == "warpSize").then_some(LANES as i64)).map(Expression::Number);
+        constant.or(self.variables.iter().position(|&name| name == word).map(Expression::Variable)).ok_or_else(|| {
+            let known = self.variables.iter().copied().chain(self.defines.iter().map(|(name, _)| name.as_str()));
+            let (shown, guess) = (excerpt(word, 40), nearest(word, known));
+            self.text.error(&place, match guess {
+                _ if word.starts_with(|c: char| c.is_ascii_digit()) => "this is no whole number of up to 63 bits, such as 40 or 0x28".to_owned(),
+                _ if self.peek(0) == "[" => "a pattern has no data to index with; use random(n), and mark the access `dependent`".to_owned(),
+                Some(guess) => format!("there is no variable `{shown}`; did you mean `{guess}`?"),
+                None => format!("there is no variable `{shown}`; add --define {shown}=VALUE, or `for {shown} in 0..10`"),
+            })
+        })
+    }
+
+    fn call(&mut self, name: &str, place: Place) -> Result<Expression> {
+        let operator: Option<Operator> = match name {
+            "random" => None,
+            "min" => Some(|a, b| Some(a.min(b))),
+            "max" => Some(|a, b| Some(a.max(b))),
+            _ => return Err(self.text.error(&place, "the functions are random(n), min(a, b) and max(a, b)")),
+        };
+        let first = self.expression()?;
+        self.randoms += u64::from(operator.is_none());
+        let call = match operator {
+            None => Expression::Random(Box::new(first), self.randoms, place),
+            Some(operator) => apply(operator, first, self.require(",").and_then(|()| self.expression())?, place),
+        };
+        self.require(")").map(|()| call)
+    }
+}
+
+/// Decimal or hexadecimal. A leading zero, which C takes for octal, is refused.
+pub(crate) fn parse_number(word: &str) -> Option<i64> {
+    let word = word.to_lowercase().replace('_', "");
+    match word.strip_prefix("0x") {
+        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        None => word.parse().ok().filter(|_| word == "0" || !word.starts_with('0')),
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes each warp of a launch through a pattern's statements.
+
+use super::{
+    expression::{Expression, Fault, Scope, Values, lanes_where},
+    syntax::{BUILT_IN, Statement, Syntax},
+    text::{Place, Text},
+};
+use crate::{
+    Error, Progress, Result,
+    bits::ones,
+    text::count,
+    trace::{LANES, Launch},
+};
+
+/// Statements and loop rounds, for one warp and for the launch.
+const MAX_WARP_WORK: u64 = 1 << 22;
+const MAX_WORK: u64 = 1 << 31;
+const MAX_COMPUTE: i64 = 1 << 24;
+const MAX_INDEX: i64 = 1 << 36;
+
+/// Is told what each warp does, in order.
+pub(super) trait Observer {
+    fn begin_warp(&mut self, _block: u64, _warp: usize) -> Result<()> { Ok(()) }
+
+    fn access(&mut self, access: usize, mask: u32, indices: &Values) -> Result<()>;
+
+    fn compute(&mut self, _instructions: u32) -> Result<()> { Ok(()) }
+
+    fn barrier(&mut self, _mask: u32) -> Result<()> { Ok(()) }
+
+    fn end_warp(&mut self, _mask: u32) -> Result<()> { Ok(()) }
+
+}
+
+struct Walk<'a, O> {
+    text: &'a Text,
+    syntax: &'a Syntax,
+    scope: Scope,
+    observer: &'a mut O,
+    work: u64,
+}
+
+fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [i64; 3] {
+    let (x, y) = (u64::from(x), u64::from(y));
+    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as i64)
+}
+
+pub(super) fn walk(text: &Text, syntax: &Syntax, (launch, seed): (&Launch, u64), observer: &mut impl Observer, progress: Progress) -> Result<()> {
+    let (threads, warps) = (launch.threads(), launch.blocks() * launch.warps() as u64);
+    // All that differs from block to block is `i` and `blockIdx`.
+    let in_block = |tid: u64| [[0, tid as i64, tid as i64 % 32, tid as i64 / 32].as_slice(), &coordinates(tid, launch.block), &[0; 3], &launch.block.map(i64::from), &launch.grid.map(i64::from)].concat();
+    let of_warp = |warp: u64| {
+        let lanes: Vec<_> = (0..LANES as u64).map(|lane| in_block(warp * LANES as u64 + lane)).collect();
+        (0..BUILT_IN.len()).map(|variable| std::array::from_fn(|lane| lanes[lane][variable])).collect()
+    };
+    let templates: Vec<Vec<Values>> = (0..launch.warps() as u64).map(of_warp).collect();
+    let scope = Scope { variables: Vec::new(), first_loop: BUILT_IN.len(), seed };
+    let (mut walk, mut all_work) = (Walk { text, syntax, scope, observer, work: 0 }, 0u64);
+    for block in 0..launch.blocks() {
+        for (warp, template) in templates.iter().enumerate() {
+            let variables = &mut walk.scope.variables;
+            variables.clone_from(template);
+            variables[0] = template[1].map(|tid| (block * threads) as i64 + tid);
+            variables[7..10].copy_from_slice(&coordinates(block, launch.grid).map(|coordinate| [coordinate; LANES]));
+            let mask = lanes_where(u32::MAX, |lane| template[1][lane] < threads as i64);
+            walk.observer.begin_warp(block, warp)?;
+            walk.statements(&syntax.statements, mask)?;
+            walk.observer.end_warp(mask)?;
+            all_work += std::mem::take(&mut walk.work);
+        }
+        // Judging by the blocks so far refuses an endless job at once.
+        if (all_work / (block + 1)).saturating_mul(launch.blocks()) > MAX_WORK {
+            return Err(Error::input(format!("{} warps would run over {} statements; use a smaller grid", count(warps), count(MAX_WORK))));
+        } else if block % 64 == 0 && !progress(block, launch.blocks()) {
+            return Err(Error::interrupted());
+        }
+    }
+    Ok(())
+}
+
+impl<O: Observer> Walk<'_, O> {
+    fn blame(&self, Fault { place, lane, message }: Fault) -> Error {
+        self.text.error(&place, format!("where i is {}, {message}", self.scope.variables[0][lane]))
+    }
+
+    fn evaluate(&self, expression: &Expression, mask: u32) -> Result<Values> {
+        self.scope.evaluate(expression, mask).map_err(|fault| self.blame(fault))
+    }
+
+    /// Refuses the first lane whose value is outside `range`.
+    fn check(&self, (values, mask): (&Values, u32), range: std::ops::Range<i64>, place: &Place, message: impl Fn(i64) -> String) -> Result<()> {
+        let outside = ones(lanes_where(mask, |lane| !range.contains(&values[lane]))).next();
+        outside.map_or(Ok(()), |lane| Err(self.blame(Fault { place: place.clone(), lane, message: message(values[lane]) })))
+    }
+
+    fn statements(&mut self, statements: &[Statement], mask: u32) -> Result<()> {
+        if mask == 0 {
+            return Ok(());
+        }
+        self.work += statements.len() as u64;
+        statements.iter().try_for_each(|statement| self.statement(statement, mask))
+    }
+
+    fn statement(&mut self, statement: &Statement, mask: u32) -> Result<()> {
+        match statement {
+            Statement::Barrier => self.observer.barrier(mask),
+            &Statement::Access(position) => {
+                let access = &self.syntax.accesses[position];
+                let indices = self.evaluate(&access.index, mask)?;
+                self.check((&indices, mask), 0..MAX_INDEX, &access.place, |index| format!("the index is {index}; keep it from 0 to 2^36, perhaps with `if`"))?;
+                self.observer.access(position, mask, &indices)
+            }
+            Statement::Compute(instructions, place) => {
+                let counts = self.evaluate(instructions, mask)?;
+                self.check((&counts, mask), 0..MAX_COMPUTE, place, |count| format!("the count is {count}; keep it from 0 to 2^24"))?;
+                self.observer.compute(ones(mask).map(|lane| counts[lane] as u32).max().unwrap_or(0))
+            }
+            Statement::If(condition, body) => {
+                let values = self.evaluate(condition, mask)?;
+                self.statements(body, lanes_where(mask, |lane| values[lane] != 0))
+            }
+            Statement::For(range, body, place) => {
+                let [start, end, step] = &**range;
+                let (mut values, end, step) = (self.evaluate(start, mask)?, self.evaluate(end, mask)?, self.evaluate(step, mask)?);
+                self.check((&step, mask), 1..i64::MAX, place, |step| format!("the step is {step}; make it 1 or more"))?;
+                while let active @ 1.. = lanes_where(mask, |lane| values[lane] < end[lane]) {
+                    self.work += 1;
+                    if self.work > MAX_WARP_WORK {
+                        return Err(self.text.error(place, format!("a warp runs over {} statements here; shorten the loop", count(MAX_WARP_WORK))));
+                    }
+                    self.scope.variables.push(values);
+                    self.statements(body, active)?;
+                    self.scope.variables.pop();
+                    ones(active).for_each(|lane| values[lane] = values[lane].saturating_add(step[lane]));
+                }
+                Ok(())
+            }
+        }
+    }
+}
