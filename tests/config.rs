@@ -32,7 +32,11 @@ fn every_setting_of_a_preset_names_its_source() {
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with("extends") && !line.starts_with("description"));
         let unsourced: Vec<_> = settings
-            .filter(|line| !["[spec]", "[probe]", "[reported]", "[fitted]", "[assumed]"].iter().any(|source| line.ends_with(source)))
+            .filter(|line| {
+                !["[spec]", "[probe]", "[reported]", "[fitted]", "[assumed]"]
+                    .iter()
+                    .any(|source| line.ends_with(source))
+            })
             .collect();
         assert_eq!(unsourced, [""; 0]);
     }

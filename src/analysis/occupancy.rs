@@ -51,10 +51,14 @@ impl OccupancyStudy {
     pub(crate) fn new(config: &Config, launch: &Launch) -> Result<Self> {
         launch.check()?;
         let (gpu, sm) = (&config.hardware, &config.hardware.sm);
-        let (now, [warps, blocks, registers, shared]) = (occupancy(gpu, launch)?, limits(gpu, launch).map(|(blocks, _)| blocks));
-        let (registers_per_block, shared_bytes_per_block) = (block_registers(gpu, launch), block_shared_bytes(gpu, launch));
+        let (now, [warps, blocks, registers, shared]) =
+            (occupancy(gpu, launch)?, limits(gpu, launch).map(|(blocks, _)| blocks));
+        let (registers_per_block, shared_bytes_per_block) =
+            (block_registers(gpu, launch), block_shared_bytes(gpu, launch));
         let shared_memory = (shared_bytes_per_block > 0).then_some(shared);
-        let row = |limit: Limit, each: String, all: String, blocks: Option<u64>| vec![format!("  {limit}"), each, all, blocks.map_or("any".into(), count)];
+        let row = |limit: Limit, each: String, all: String, blocks: Option<u64>| {
+            vec![format!("  {limit}"), each, all, blocks.map_or("any".into(), count)]
+        };
         let rows = vec![
             ["", "a block takes", "an SM has", "blocks that fit"].map(String::from).to_vec(),
             row(Limit::Warps, count(launch.warps() as u64), count(sm.warps.into()), Some(warps)),
@@ -95,11 +99,19 @@ impl Changes {
         let mut sizes: Vec<u32> = (LANES as u32..=gpu.sm.block_threads).step_by(LANES).collect();
         sizes.sort_by_key(|&threads| launch.threads().abs_diff(threads.into()));
         let shared_sizes = &mut (0..launch.shared_bytes.unwrap_or(0).div_ceil(4)).rev().map(|words| 4 * words);
-        let registers = first_better(&mut (1..launch.registers.unwrap_or(0)).rev(), |trial, n| trial.registers = Some(n), "registers a thread");
-        let shared_bytes = first_better(shared_sizes, |trial, n| trial.shared_bytes = Some(n), "bytes of shared memory a block");
+        let registers = first_better(
+            &mut (1..launch.registers.unwrap_or(0)).rev(),
+            |trial, n| trial.registers = Some(n),
+            "registers a thread",
+        );
+        let shared_bytes =
+            first_better(shared_sizes, |trial, n| trial.shared_bytes = Some(n), "bytes of shared memory a block");
         let block_threads = first_better(&mut sizes.into_iter(), |trial, n| trial.block = [n, 1, 1], "threads a block");
         if advice.is_empty() {
-            advice.push(if now.ratio < 1.0 { "No single change raises it." } else { "That is all the warps an SM can hold." }.into());
+            advice.push(
+                if now.ratio < 1.0 { "No single change raises it." } else { "That is all the warps an SM can hold." }
+                    .into(),
+            );
         }
         Self { registers, shared_bytes, block_threads, advice }
     }

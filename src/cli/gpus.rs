@@ -23,7 +23,8 @@ impl Gpus {
 }
 
 fn list(out: &mut Output) -> Result<()> {
-    let mut rows = vec![["name", "description", "SMs", "L1 pool", "L2", "DRAM GB/s", "basis"].map(String::from).to_vec()];
+    let mut rows =
+        vec![["name", "description", "SMs", "L1 pool", "L2", "DRAM GB/s", "basis"].map(String::from).to_vec()];
     for name in Config::presets() {
         let gpu = Config::preset(name)?.hardware;
         let figures = [

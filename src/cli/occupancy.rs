@@ -27,7 +27,8 @@ impl Occupancy {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         let mut launch = Launch::new("", [1; 3], self.block);
         (launch.registers, launch.shared_bytes) = (Some(self.registers), Some(self.shared_bytes));
-        let study = OccupancyStudy::new(&self.gpu.load(&[])?, &launch).map_err(|error| error.at("the block does not fit"))?;
+        let study =
+            OccupancyStudy::new(&self.gpu.load(&[])?, &launch).map_err(|error| error.at("the block does not fit"))?;
         match self.format {
             Format::Text => out.print(study),
             Format::Json => out.print(report::to_json(&study)),

@@ -62,49 +62,72 @@ pub(super) struct Pattern {
 }
 
 fn definition(text: &str) -> std::result::Result<(String, i64), &'static str> {
-    let parts = text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), pattern::parse_number(value.trim())?)));
+    let parts = text
+        .split_once('=')
+        .and_then(|(name, value)| Some((name.trim().to_owned(), pattern::parse_number(value.trim())?)));
     let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     parts.filter(|(name, _)| is_name(name)).ok_or("write a name and a whole number, as in N=1024")
 }
 
 fn grids(text: &str) -> std::result::Result<Vec<u32>, String> {
-    let numbers: Option<Vec<u32>> = text.split(':').map(|number| number.trim().parse().ok().filter(|&n| n > 0)).collect();
+    let numbers: Option<Vec<u32>> =
+        text.split(':').map(|number| number.trim().parse().ok().filter(|&n| n > 0)).collect();
     let grids = match numbers.as_deref() {
         Some(&[first, last]) => (first..=last).step_by(1),
         Some(&[first, last, step]) => (first..=last).step_by(step as usize),
         _ => return Err("write positive numbers, as in 16:256:16".into()),
     };
     let fits = (1..=MAX_SWEEP).contains(&grids.size_hint().0);
-    fits.then(|| grids.collect()).ok_or(format!("that must be 1 to {MAX_SWEEP} grids, from the smallest to the largest"))
+    fits.then(|| grids.collect())
+        .ok_or(format!("that must be 1 to {MAX_SWEEP} grids, from the smallest to the largest"))
 }
 
 impl Pattern {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let (config, pattern) = (self.options.gpu.load(&[])?, pattern::Pattern::parse(self.text()?, &self.define, self.seed)?);
+        let (config, pattern) =
+            (self.options.gpu.load(&[])?, pattern::Pattern::parse(self.text()?, &self.define, self.seed)?);
         if let Some(path) = &self.output {
             self.file.iter().try_for_each(|file| crate::source::check_distinct(file, path))?;
             return options::announce(out, path, &self.write(&pattern, self.grid, TraceWriter::create(path)?)?.0);
         }
-        let Some(grids) = &self.grids else { return self.options.print(out, &self.simulate(&pattern, self.grid, &config)?) };
-        let reports = grids.iter().map(|&blocks| self.simulate(&pattern, [blocks, 1, 1], &config)).collect::<Result<Vec<_>>>()?;
+        let Some(grids) = &self.grids else {
+            return self.options.print(out, &self.simulate(&pattern, self.grid, &config)?);
+        };
+        let reports =
+            grids.iter().map(|&blocks| self.simulate(&pattern, [blocks, 1, 1], &config)).collect::<Result<Vec<_>>>()?;
         let mut kernels: Vec<_> = reports.into_iter().flat_map(|report| report.kernels).collect();
         kernels.iter_mut().enumerate().for_each(|(index, kernel)| kernel.index = index);
         let report = Report::new(&config, kernels);
-        if let Format::Text = self.options.format { out.print(staircase(&report, &config)) } else { self.options.print(out, &report) }
+        if let Format::Text = self.options.format {
+            out.print(staircase(&report, &config))
+        } else {
+            self.options.print(out, &report)
+        }
     }
 
     fn text(&self) -> Result<Text> {
         let Some(path) = &self.file else { return Ok(Text { file: None, content: self.statements.join("\n") }) };
         let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)).map_err(|cause| Error::reading(path, cause))?;
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| Error::reading(path, cause))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(Error::input(format!("{} is over 1 MiB, so it is no pattern; check the path", path.display())));
         }
         Ok(Text { file: Some(path.display().to_string()), content: encoding_rs::UTF_8.decode(&bytes).0.into_owned() })
     }
 
-    fn write(&self, pattern: &pattern::Pattern, grid: [u32; 3], mut writer: TraceWriter) -> Result<(Trace, Vec<PatternArray>)> {
-        let name = self.file.as_ref().and_then(|path| path.file_stem()).map_or("pattern".into(), |stem| stem.to_string_lossy());
+    fn write(
+        &self,
+        pattern: &pattern::Pattern,
+        grid: [u32; 3],
+        mut writer: TraceWriter,
+    ) -> Result<(Trace, Vec<PatternArray>)> {
+        let name = self
+            .file
+            .as_ref()
+            .and_then(|path| path.file_stem())
+            .map_or("pattern".into(), |stem| stem.to_string_lossy());
         let mut launch = Launch::new(name, grid, self.block);
         (launch.registers, launch.shared_bytes) = (Some(self.registers), self.shared_bytes);
         let arrays = pattern.write(launch, &mut writer, &progress::bar("tracing"))?;

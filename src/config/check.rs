@@ -98,10 +98,13 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
         "`shared.banks` must be 8, 16, 32 or 64".into()
     })?;
     require(matches!(gpu.constant.lanes, 16 | 32), &["constant.lanes"], || "`constant.lanes` must be 16 or 32".into())?;
-    let by_half_warps = matches!(gpu.coalescing.rule, CoalescingRule::StrictHalfWarps | CoalescingRule::ShrinkingHalfWarps);
-    require(!by_half_warps || (gpu.line, gpu.sector) == (Size(128), Size(32)), &["coalescing.rule", "line", "sector"], || {
-        "the half-warp rules are defined for a `line` of 128 B and a `sector` of 32 B; keep those".into()
-    })?;
+    let by_half_warps =
+        matches!(gpu.coalescing.rule, CoalescingRule::StrictHalfWarps | CoalescingRule::ShrinkingHalfWarps);
+    require(
+        !by_half_warps || (gpu.line, gpu.sector) == (Size(128), Size(32)),
+        &["coalescing.rule", "line", "sector"],
+        || "the half-warp rules are defined for a `line` of 128 B and a `sector` of 32 B; keep those".into(),
+    )?;
     granules(gpu)?;
     capacities(gpu)
 }

@@ -9,7 +9,22 @@ macro_rules! presets {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../configs/", $name, ".toml")))),*] };
 }
 
-const PRESETS: &[(&str, &str)] = presets!("8800gtx", "c1060", "gtx480", "k40", "titan-x-pascal", "v100", "t4", "a100", "rtx3090", "rtx4090", "h100", "h200", "b200", "rtx5090");
+const PRESETS: &[(&str, &str)] = presets!(
+    "8800gtx",
+    "c1060",
+    "gtx480",
+    "k40",
+    "titan-x-pascal",
+    "v100",
+    "t4",
+    "a100",
+    "rtx3090",
+    "rtx4090",
+    "h100",
+    "h200",
+    "b200",
+    "rtx5090"
+);
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     PRESETS.iter().map(|(name, _)| *name)

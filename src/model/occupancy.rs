@@ -44,7 +44,9 @@ pub(crate) fn block_shared_bytes(gpu: &Hardware, launch: &Launch) -> u64 {
 pub(crate) fn limits(gpu: &Hardware, launch: &Launch) -> [(u64, Limit); 4] {
     let (sm, warps) = (&gpu.sm, launch.warps() as u64);
     let by_registers = match sm.register_allocation {
-        RegisterAllocation::Warp => u64::from(sm.registers / sm.schedulers) / registers_of(gpu, launch, 1) * u64::from(sm.schedulers) / warps,
+        RegisterAllocation::Warp => {
+            u64::from(sm.registers / sm.schedulers) / registers_of(gpu, launch, 1) * u64::from(sm.schedulers) / warps
+        }
         RegisterAllocation::Block => u64::from(sm.registers) / block_registers(gpu, launch),
     };
     [
@@ -61,16 +63,24 @@ fn check_fits(gpu: &Hardware, launch: &Launch, (blocks, limit): (u64, Limit)) ->
     let (registers, block_bytes) = (launch.registers.unwrap_or(USUAL_REGISTERS), Size(block_shared_bytes(gpu, launch)));
     let shared_memory = || format!("{block_bytes} of shared memory a block");
     let (what, key, value): (String, &str, &dyn Display) = match (blocks, limit) {
-        _ if threads > sm.block_threads.into() => (format!("{threads} threads in a block"), "sm.block_threads", &sm.block_threads),
-        _ if registers > sm.thread_registers => (format!("{registers} registers a thread"), "sm.thread_registers", &sm.thread_registers),
-        _ if shared.block_size.0 > 0 && block_bytes > shared.block_size => (shared_memory(), "shared.block_size", &shared.block_size),
+        _ if threads > sm.block_threads.into() => {
+            (format!("{threads} threads in a block"), "sm.block_threads", &sm.block_threads)
+        }
+        _ if registers > sm.thread_registers => {
+            (format!("{registers} registers a thread"), "sm.thread_registers", &sm.thread_registers)
+        }
+        _ if shared.block_size.0 > 0 && block_bytes > shared.block_size => {
+            (shared_memory(), "shared.block_size", &shared.block_size)
+        }
         (1.., _) => return Ok(()),
         (_, Limit::Registers) => {
             let spread = registers_of(gpu, launch, 1) * launch.warps().next_multiple_of(sm.schedulers as usize) as u64;
             (format!("{} registers a block", spread.max(block_registers(gpu, launch))), "sm.registers", &sm.registers)
         }
         (_, Limit::SharedMemory) if block_bytes > shared.size => (shared_memory(), "shared.size", &shared.size),
-        (_, Limit::SharedMemory) => (format!("{} beside {} of L1", shared_memory(), Size(least_l1(gpu))), "l1.size", &gpu.l1.size),
+        (_, Limit::SharedMemory) => {
+            (format!("{} beside {} of L1", shared_memory(), Size(least_l1(gpu))), "l1.size", &gpu.l1.size)
+        }
         _ => (format!("{} warps in a block", launch.warps()), "sm.warps", &sm.warps),
     };
     Err(Error::input(format!("it needs {what}, and `{key}` is {value}; choose another GPU or raise that")))

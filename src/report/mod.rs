@@ -160,7 +160,14 @@ impl Report {
             total.microseconds += kernel.microseconds;
             total.counters += &kernel.counters;
         }
-        Self { schema: SCHEMA, gpu: config.name().to_owned(), gpu_checked_against_hardware: config.is_checked_against_hardware(), layout: summary::Layout::of(&config.hardware), kernels, total }
+        Self {
+            schema: SCHEMA,
+            gpu: config.name().to_owned(),
+            gpu_checked_against_hardware: config.is_checked_against_hardware(),
+            layout: summary::Layout::of(&config.hardware),
+            kernels,
+            total,
+        }
     }
 
     /// Everything, as one JSON object.

@@ -2,8 +2,13 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Accesses, Counters, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles, counters::ratio};
-use crate::{config::{CoalescingRule, Hardware}, text::{bytes, count, counted, excerpt, printable, table}};
+use super::{
+    Accesses, Counters, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles, counters::ratio,
+};
+use crate::{
+    config::{CoalescingRule, Hardware},
+    text::{bytes, count, counted, excerpt, printable, table},
+};
 
 const NAME_CHARACTERS: usize = 90;
 
@@ -16,7 +21,8 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn of(gpu: &Hardware) -> Self {
-        let transactions_are_sectors = matches!(gpu.coalescing.rule, CoalescingRule::Sectors | CoalescingRule::LaneGroups);
+        let transactions_are_sectors =
+            matches!(gpu.coalescing.rule, CoalescingRule::Sectors | CoalescingRule::LaneGroups);
         Self { transactions_are_sectors, has_l2: gpu.has_l2() }
     }
 }
@@ -27,7 +33,12 @@ pub(crate) fn basis(checked_against_hardware: bool) -> &'static str {
 
 impl Report {
     pub(crate) fn title(&self, kernel: &KernelReport) -> String {
-        format!("{} on {} ({})", excerpt(&kernel.name, NAME_CHARACTERS), printable(&self.gpu), basis(self.gpu_checked_against_hardware))
+        format!(
+            "{} on {} ({})",
+            excerpt(&kernel.name, NAME_CHARACTERS),
+            printable(&self.gpu),
+            basis(self.gpu_checked_against_hardware)
+        )
     }
 }
 
@@ -67,13 +78,24 @@ impl fmt::Display for Occupancy {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (percent, blocks) = (100.0 * self.ratio, counted(self.blocks_per_sm, "block"));
         write!(f, "Occupancy {percent:.0}%: room for {blocks} per SM, limited by {}. ", self.limited_by)?;
-        if self.l1_bytes == 0 { f.write_str("There is no L1.") } else { write!(f, "L1 holds {}.", bytes(self.l1_bytes)) }
+        if self.l1_bytes == 0 {
+            f.write_str("There is no L1.")
+        } else {
+            write!(f, "L1 holds {}.", bytes(self.l1_bytes))
+        }
     }
 }
 
 fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {
-    let (threads, instructions) = (kernel.block.iter().map(|&n| u64::from(n)).product(), counted(kernel.warp_instructions, "warp instruction"));
-    writeln!(f, "{} of {}, {instructions}\n{}", counted(kernel.blocks, "block"), counted(threads, "thread"), kernel.occupancy)?;
+    let (threads, instructions) =
+        (kernel.block.iter().map(|&n| u64::from(n)).product(), counted(kernel.warp_instructions, "warp instruction"));
+    writeln!(
+        f,
+        "{} of {}, {instructions}\n{}",
+        counted(kernel.blocks, "block"),
+        counted(threads, "thread"),
+        kernel.occupancy
+    )?;
     let line = |array: &PatternArray| {
         let distinct = array.distinct_values_loaded.map_or(String::new(), count);
         row([&format!("  {} {}", array.space, array.name), &bytes(array.bytes), &count(array.lane_loads), &distinct])
@@ -111,7 +133,8 @@ fn coalescing(f: &mut Formatter, layout: Layout, Counters { global, local, .. }:
         let efficiency = format!("{:.2}%", 100.0 * kind.efficiency());
         row([name, &count(kind.lane_accesses), &count(kind.requests), &count(kind.transactions), &each, &efficiency])
     };
-    let [unit, each] = if layout.transactions_are_sectors { ["sectors", "per request"] } else { ["transactions", "mean size"] };
+    let [unit, each] =
+        if layout.transactions_are_sectors { ["sectors", "per request"] } else { ["transactions", "mean size"] };
     let heading = row(["Coalescing", "lane accesses", "requests", unit, each, "efficiency"]);
     section(f, heading, kinds.into_iter().filter(|(_, kind)| kind.requests > 0).map(line))
 }
@@ -166,7 +189,12 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
     if layout.has_l2 {
         traffic(f, counters)?;
     } else {
-        writeln!(f, "\nDRAM      {} read, {} written", bytes(counters.dram.read_bytes), bytes(counters.dram.write_bytes))?;
+        writeln!(
+            f,
+            "\nDRAM      {} read, {} written",
+            bytes(counters.dram.read_bytes),
+            bytes(counters.dram.write_bytes)
+        )?;
     }
     let Counters { shared, constant, serialisation, warp_cycles, l1, .. } = counters;
     if shared.requests > 0 {
@@ -178,8 +206,12 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
         writeln!(f, "Constant  {requests} in {} passes, of which {misses} missed its cache", count(constant.passes))?;
     }
     if *serialisation != Default::default() {
-        let [banks, constant, atomics] = [serialisation.shared_banks, serialisation.constant, serialisation.atomics].map(count);
-        writeln!(f, "Serial    extra passes: {banks} for banks, {constant} for differing constants, {atomics} for atomics on one address")?;
+        let [banks, constant, atomics] =
+            [serialisation.shared_banks, serialisation.constant, serialisation.atomics].map(count);
+        writeln!(
+            f,
+            "Serial    extra passes: {banks} for banks, {constant} for differing constants, {atomics} for atomics on one address"
+        )?;
     }
     let stalls = &l1.stall_cycles;
     let causes = [
@@ -195,6 +227,13 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
     }
     let WarpCycles { memory, mshrs, barrier, issue } = *warp_cycles;
     let share = |cycles: u64| format!("{:.1}%", 100.0 * ratio(cycles, memory + mshrs + barrier + issue));
-    writeln!(f, "Warp time {} memory, {} MSHRs, {} barriers, {} issue and arithmetic", share(memory), share(mshrs), share(barrier), share(issue))?;
+    writeln!(
+        f,
+        "Warp time {} memory, {} MSHRs, {} barriers, {} issue and arithmetic",
+        share(memory),
+        share(mshrs),
+        share(barrier),
+        share(issue)
+    )?;
     writeln!(f, "Time      {} ({microseconds:.2} µs)", counted(cycles, "cycle"))
 }

@@ -1,7 +1,14 @@
 //! What an instruction asks of L1.
 
 use super::coalescer::Cut;
-use crate::{config::{CoalescingRule, GlobalLoads, Hardware, L1Write, MshrKind}, model::{geometry::{Fill, Geometry}, request::Kind}, trace::{Caching, Instruction, Update}};
+use crate::{
+    config::{CoalescingRule, GlobalLoads, Hardware, L1Write, MshrKind},
+    model::{
+        geometry::{Fill, Geometry},
+        request::Kind,
+    },
+    trace::{Caching, Instruction, Update},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Purpose {
@@ -70,7 +77,9 @@ impl Access {
         let (l1, hints, reads) = (&gpu.l1, instruction.hints, purpose.kind() == Kind::Read);
         let write = if purpose == Purpose::LocalStore && l1.local_write_back { L1Write::Back } else { l1.write };
         let uses_l1 = match purpose {
-            Purpose::Load | Purpose::Copy | Purpose::Prefetch => l1.global_loads == GlobalLoads::All || hints.read_only || hints.caching == Caching::AllLevels,
+            Purpose::Load | Purpose::Copy | Purpose::Prefetch => {
+                l1.global_loads == GlobalLoads::All || hints.read_only || hints.caching == Caching::AllLevels
+            }
             Purpose::LocalLoad => true,
             Purpose::Store | Purpose::LocalStore => write != L1Write::Evict,
             _ => false,
@@ -88,12 +97,15 @@ impl Access {
         let cut = match gpu.coalescing.rule {
             CoalescingRule::StrictHalfWarps => Cut::StrictHalfWarps,
             CoalescingRule::ShrinkingHalfWarps => Cut::ShrinkingHalfWarps,
-            CoalescingRule::Lines => Cut::Groups { bytes: 128, whole_lines: reads && keep != Keep::Never && !on_read_only_path },
+            CoalescingRule::Lines => {
+                Cut::Groups { bytes: 128, whole_lines: reads && keep != Keep::Never && !on_read_only_path }
+            }
             CoalescingRule::LaneGroups if reads => Cut::Groups { bytes: 32, whole_lines: false },
             CoalescingRule::LaneGroups | CoalescingRule::Sectors => Cut::Sectors,
         };
         // A fetch needs a line to land in, unless it goes straight to shared memory, or to registers as before Volta.
-        let passes_by = keep == Keep::Never && (purpose.joins_copy_group() || gpu.coalescing.rule != CoalescingRule::Sectors || !gpu.has_l1());
+        let passes_by = keep == Keep::Never
+            && (purpose.joins_copy_group() || gpu.coalescing.rule != CoalescingRule::Sectors || !gpu.has_l1());
         let needs_line = l1.mshr.kind == MshrKind::Line && !passes_by;
         Self {
             purpose,

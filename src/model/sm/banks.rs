@@ -23,18 +23,25 @@ pub(super) struct Wavefronts {
 
 impl Wavefronts {
     pub(super) fn of(instruction: &Instruction, lanes: &Lanes, base: u64, config: &SharedConfig) -> Self {
-        let (access, banks) = (Access { instruction, addresses: lanes.layout.addresses(base), mask: lanes.mask }, config.banks as usize);
+        let (access, banks) =
+            (Access { instruction, addresses: lanes.layout.addresses(base), mask: lanes.mask }, config.banks as usize);
         let mut total = match config.rule {
             BankRule::Groups | BankRule::HalfWarpDoubles => access.by_groups(banks, config.rule),
             BankRule::WideBanks => access.by_rows(banks, config.bank_mode.0),
             BankRule::OneBroadcast => access.by_broadcasts(banks),
         };
         // An atomic serves the lanes of a bank one by one, even those with one address.
-        if matches!(instruction.operation, Operation::Atomic | Operation::Reduction) && instruction.update != Update::CountLanes {
+        if matches!(instruction.operation, Operation::Atomic | Operation::Reduction)
+            && instruction.update != Update::CountLanes
+        {
             let element_bytes = u32::from(instruction.width).max(WORD_BYTES);
             let columns = (config.banks * WORD_BYTES / element_bytes).max(1) as usize;
             let column = |lane: usize| (access.addresses[lane] / u64::from(element_bytes)) as usize & (columns - 1);
-            total.repeats = access.groups(columns).map(|group| fullest(ones(group).map(column))).sum::<u32>().saturating_sub(total.taken);
+            total.repeats = access
+                .groups(columns)
+                .map(|group| fullest(ones(group).map(column)))
+                .sum::<u32>()
+                .saturating_sub(total.taken);
             total.taken += total.repeats;
         }
         total
@@ -59,7 +66,10 @@ impl Access<'_> {
     /// The masks of those runs of `lanes` that have an active lane.
     fn groups(&self, lanes: usize) -> impl Iterator<Item = u32> {
         let lanes = lanes.min(LANES);
-        (0..LANES).step_by(lanes).map(move |first| self.mask & (u32::MAX >> (LANES - lanes)) << first).filter(|&group| group != 0)
+        (0..LANES)
+            .step_by(lanes)
+            .map(move |first| self.mask & (u32::MAX >> (LANES - lanes)) << first)
+            .filter(|&group| group != 0)
     }
 
     fn words(&self) -> u32 {
@@ -70,13 +80,16 @@ impl Access<'_> {
     fn by_groups(&self, banks: usize, rule: BankRule) -> Wavefronts {
         let elements = self.addresses.map(|address| address >> (self.words() * WORD_BYTES).ilog2());
         let (columns, mask) = ((banks / self.words() as usize).max(1), self.mask);
-        let paired = |partner: usize| ones(mask).all(|lane| mask >> (lane ^ partner) & 1 == 0 || elements[lane] == elements[lane ^ partner]);
+        let paired = |partner: usize| {
+            ones(mask).all(|lane| mask >> (lane ^ partner) & 1 == 0 || elements[lane] == elements[lane ^ partner])
+        };
         // Lanes that share an address in pairs leave room in a load's pass for twice as many.
         let may_double = rule == BankRule::Groups && columns < LANES && self.instruction.operation == Operation::Load;
         let extra = u32::from(rule == BankRule::HalfWarpDoubles && self.words() > 2);
         let mut total = Wavefronts::default();
         for group in self.groups(columns << u8::from(may_double && (paired(1) || paired(2)))) {
-            total.taken += extra + fullest(ones(first_of_equals(&elements, group)).map(|lane| elements[lane] as usize & (columns - 1)));
+            total.taken += extra
+                + fullest(ones(first_of_equals(&elements, group)).map(|lane| elements[lane] as usize & (columns - 1)));
             total.ideal += 1;
         }
         total
@@ -85,10 +98,19 @@ impl Access<'_> {
     /// Banks are 8 B wide, and a pass takes one row of each.
     fn by_rows(&self, banks: usize, mode_bytes: u64) -> Wavefronts {
         let row_bytes = 2 * u64::from(WORD_BYTES) * banks as u64;
-        let words = |lane: usize| (0..self.words()).map(move |word| self.addresses[lane].wrapping_add((word * WORD_BYTES).into()));
-        let places: BTreeSet<_> = ones(self.mask).flat_map(words).map(|address| ((address / mode_bytes) as usize % banks, address / row_bytes)).collect();
+        let words = |lane: usize| {
+            (0..self.words()).map(move |word| self.addresses[lane].wrapping_add((word * WORD_BYTES).into()))
+        };
+        let places: BTreeSet<_> = ones(self.mask)
+            .flat_map(words)
+            .map(|address| ((address / mode_bytes) as usize % banks, address / row_bytes))
+            .collect();
         let taken = fullest(places.into_iter().map(|(bank, _)| bank));
-        Wavefronts { taken, ideal: (self.mask.count_ones() * self.words()).div_ceil(2 * banks as u32).min(taken), repeats: 0 }
+        Wavefronts {
+            taken,
+            ideal: (self.mask.count_ones() * self.words()).div_ceil(2 * banks as u32).min(taken),
+            repeats: 0,
+        }
     }
 
     /// A pass broadcasts one word, and serves one lane from each other bank. Wide accesses go a word at a time.
@@ -120,7 +142,12 @@ mod tests {
 
     fn passes(operation: Operation, width: u8, element: impl Fn(u64) -> u64) -> (u32, u32) {
         let (base, lanes) = Lanes::fit(u32::MAX, &std::array::from_fn(|lane| element(lane as u64) * u64::from(width)));
-        let wavefronts = Wavefronts::of(&Instruction::access(operation, Space::Shared, width), &lanes, base, &crate::Config::preset("h100").unwrap().hardware.shared);
+        let wavefronts = Wavefronts::of(
+            &Instruction::access(operation, Space::Shared, width),
+            &lanes,
+            base,
+            &crate::Config::preset("h100").unwrap().hardware.shared,
+        );
         (wavefronts.taken, wavefronts.ideal)
     }
 

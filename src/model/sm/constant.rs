@@ -23,10 +23,21 @@ pub(super) struct ConstantCache {
 
 impl ConstantCache {
     /// Returns when the last pass starts, and when every lane has its value.
-    pub(super) fn load(&mut self, gpu: &Hardware, addresses: &[u64; LANES], mask: u32, time: Cycle, counters: &mut Counters) -> (Cycle, Cycle) {
+    pub(super) fn load(
+        &mut self,
+        gpu: &Hardware,
+        addresses: &[u64; LANES],
+        mask: u32,
+        time: Cycle,
+        counters: &mut Counters,
+    ) -> (Cycle, Cycle) {
         let (config, pipe) = (&gpu.constant, &gpu.arithmetic.constant);
-        let (sets, pass) = ((config.size.0 / config.line.0 / WAYS).max(1), Span::cycles(pipe.interval_cycles / f64::from(gpu.sm.schedulers)));
-        let tags = self.tags.get_or_insert_with(|| Box::new(Cache::new(sets as usize, WAYS as usize, Replacement::Lru)));
+        let (sets, pass) = (
+            (config.size.0 / config.line.0 / WAYS).max(1),
+            Span::cycles(pipe.interval_cycles / f64::from(gpu.sm.schedulers)),
+        );
+        let tags =
+            self.tags.get_or_insert_with(|| Box::new(Cache::new(sets as usize, WAYS as usize, Replacement::Lru)));
         let (mut turn, mut ready, lanes) = (time, time, config.lanes as usize);
         counters.constant.requests += u64::from(mask != 0);
         for group in (0..LANES).step_by(lanes).map(|first| mask & (u32::MAX >> (LANES - lanes)) << first) {

@@ -43,7 +43,12 @@ pub(super) struct Issue<'a> {
 
 impl LoadStoreUnit {
     pub(super) fn new(program: &Program) -> Self {
-        Self { l1: L1::new(program), data: Port::default(), constant: ConstantCache::default(), scoreboard: Scoreboard::new(program) }
+        Self {
+            l1: L1::new(program),
+            data: Port::default(),
+            constant: ConstantCache::default(),
+            scoreboard: Scoreboard::new(program),
+        }
     }
 
     /// Reads the rest of the record and executes it. Returns when the unit is through with it.

@@ -163,7 +163,9 @@ impl<'a> SmShare<'a> {
     pub(crate) fn flush(&mut self, time: Cycle) {
         let Context { program, counters, .. } = &mut self.context;
         for (sm, next_event) in self.sms.iter_mut().zip(&mut self.next_events) {
-            if let Some(sm) = sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back || program.gpu.l1.local_write_back) {
+            if let Some(sm) =
+                sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back || program.gpu.l1.local_write_back)
+            {
                 sm.unit.l1.flush(program, time, &mut counters.l1);
                 *next_event = sm.next_event(program);
             }

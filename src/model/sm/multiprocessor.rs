@@ -230,8 +230,17 @@ impl Sm {
             // A bulk copy runs behind the warp.
             if !matches!(op.action, Action::Bulk(_)) {
                 warp.accesses_done = warp.accesses_done.max(done);
-                let cause = if self.unit.l1.short_of_mshrs && !matches!(op.action, Action::Shared(_) | Action::Constant) { Wait::Mshrs } else { Wait::Memory };
-                warp.wait(cause, done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()), &mut context.counters.warp_cycles);
+                let cause = if self.unit.l1.short_of_mshrs && !matches!(op.action, Action::Shared(_) | Action::Constant)
+                {
+                    Wait::Mshrs
+                } else {
+                    Wait::Memory
+                };
+                warp.wait(
+                    cause,
+                    done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()),
+                    &mut context.counters.warp_cycles,
+                );
             }
             self.next_record(context, index)?;
         }

@@ -194,7 +194,8 @@ impl<'a> Program<'a> {
         let steps = if steps.is_empty() { &none } else { steps };
         for (position, step) in steps.iter().enumerate() {
             if self.gpu.compute_capability < 7.0 && step.tensor_work > 0 {
-                self.notes.insert("This GPU has no tensor cores; their work takes as long as `arithmetic.tensor` says.");
+                self.notes
+                    .insert("This GPU has no tensor cores; their work takes as long as `arithmetic.tensor` says.");
             }
             let timed = time_step(self.gpu, step, position + 1 == steps.len());
             let [memory, shared] = &mut self.look_back;
@@ -256,12 +257,16 @@ impl<'a> Program<'a> {
 fn substitute(instruction: &Instruction, compute_capability: f64) -> Option<&'static str> {
     use Operation::*;
     let (since, note) = match instruction.operation {
-        Atomic | Reduction if instruction.space == Space::Shared => (1.2, "This GPU has no shared atomics; they run as on later ones."),
+        Atomic | Reduction if instruction.space == Space::Shared => {
+            (1.2, "This GPU has no shared atomics; they run as on later ones.")
+        }
         Atomic | Reduction => (1.1, "This GPU has no atomics; each runs as a read and a write."),
         MatrixLoad => (7.5, "This GPU has no ldmatrix; it runs as a shared load."),
         AsyncCopy => (8.0, "This GPU has no cp.async; it runs as a load that the warp waits for later."),
         MatrixStore => (9.0, "This GPU has no stmatrix; it runs as a shared store."),
-        BulkLoad | BulkStore | BulkReduction | BulkPrefetch => (9.0, "This GPU has no bulk copies; they move their sectors past L1."),
+        BulkLoad | BulkStore | BulkReduction | BulkPrefetch => {
+            (9.0, "This GPU has no bulk copies; they move their sectors past L1.")
+        }
         _ => return None,
     };
     (compute_capability < since).then_some(note)
@@ -278,7 +283,8 @@ fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> TimedStep {
     let exposed = |class: Class| u64::from(step.depth(class)) * u64::from(gpu.arithmetic.pipe(class).latency_cycles);
     let slots = step.instructions() + u64::from(issues_record);
     let issuing = slots as f64 * gpu.sm.issue_cycles;
-    let cycles = (issuing.ceil() as u64 + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
+    let cycles =
+        (issuing.ceil() as u64 + waited_for().map(exposed).sum::<u64>() / u64::from(Step::LINK)).max(busy(pipe) as u64);
     let cycles = cycles.max(u64::from(issues_record) * u64::from(gpu.sm.access_issue_cycles));
     TimedStep {
         awaits_memory: step.awaits_memory,

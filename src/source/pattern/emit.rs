@@ -7,7 +7,8 @@ use crate::{
 };
 
 /// Reading the thread's and block's numbers and the parameters, and working out `i`: class, count and chain.
-const PROLOGUE: [(Class, u32, u32); 4] = [(Class::Constant, 3, 1), (Class::System, 1, 0), (Class::Uniform, 2, 0), (Class::Multiply, 2, 2)];
+const PROLOGUE: [(Class, u32, u32); 4] =
+    [(Class::Constant, 3, 1), (Class::System, 1, 0), (Class::Uniform, 2, 0), (Class::Multiply, 2, 2)];
 /// Keeps a step's counts far from overflow.
 const MAX_STEP_INSTRUCTIONS: u64 = 1 << 24;
 
@@ -73,7 +74,8 @@ impl Observer for Emitter<'_> {
             self.use_loads();
         }
         self.open_step().add(Class::Integer, 1, if access.dependent { Step::LINK } else { 0 });
-        let addresses = indices.map(|index| self.addresses[access.array].wrapping_add((index as u64).wrapping_mul(width.into())));
+        let addresses =
+            indices.map(|index| self.addresses[access.array].wrapping_add((index as u64).wrapping_mul(width.into())));
         self.record(self.accesses[position], mask, &Operand::Lanes(addresses))?;
         if access.instruction.returns_value() {
             self.unused[row] = self.unused[row] << 1 | 1;

@@ -30,7 +30,10 @@ pub(super) const OPERATORS: [&[(&str, Operator)]; 8] = [
         (">", |a, b| Some((a > b).into())),
         (">=", |a, b| Some((a >= b).into())),
     ],
-    &[("<<", |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)), (">>", |a, b| a.checked_shr(b.try_into().ok()?))],
+    &[
+        ("<<", |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)),
+        (">>", |a, b| a.checked_shr(b.try_into().ok()?)),
+    ],
     &[("+", i64::checked_add), ("-", i64::checked_sub)],
     &[("*", i64::checked_mul), ("/", i64::checked_div), ("%", i64::checked_rem)],
 ];
@@ -70,7 +73,11 @@ impl Scope {
                 let (mut left, right) = (self.evaluate(&operands[0], mask)?, self.evaluate(&operands[1], mask)?);
                 for lane in ones(mask) {
                     let message = || format!("this has no 64-bit result for {} and {}", left[lane], right[lane]);
-                    left[lane] = operator(left[lane], right[lane]).ok_or_else(|| Fault { place: place.clone(), lane, message: message() })?;
+                    left[lane] = operator(left[lane], right[lane]).ok_or_else(|| Fault {
+                        place: place.clone(),
+                        lane,
+                        message: message(),
+                    })?;
                 }
                 Ok(left)
             }
@@ -86,8 +93,13 @@ impl Scope {
                     let message = || format!("random({}) has nothing to choose from", values[lane]);
                     let bound = u64::try_from(values[lane]).ok().filter(|&bound| bound > 0);
                     let bound = bound.ok_or_else(|| Fault { place: place.clone(), lane, message: message() })?;
-                    let position = self.variables[..1].iter().chain(&self.variables[self.first_loop..]).map(|values| values[lane] as u64);
-                    values[lane] = ([*site].into_iter().chain(position).chain([0]).fold(scramble(self.seed, 0), scramble) % bound) as i64;
+                    let position = self.variables[..1]
+                        .iter()
+                        .chain(&self.variables[self.first_loop..])
+                        .map(|values| values[lane] as u64);
+                    values[lane] =
+                        ([*site].into_iter().chain(position).chain([0]).fold(scramble(self.seed, 0), scramble) % bound)
+                            as i64;
                 }
                 Ok(values)
             }

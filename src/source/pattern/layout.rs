@@ -50,7 +50,10 @@ impl<'a> Survey<'a> {
             ends[space as usize] = address + array.bytes;
             if address + array.bytes > most {
                 let (name, space, size) = (&array.name, &array.space, bytes(array.bytes));
-                return Err(Error::input(format!("`{name}` takes {size}, and {space} memory ends at {}; use smaller indices", bytes(most))));
+                return Err(Error::input(format!(
+                    "`{name}` takes {size}, and {space} memory ends at {}; use smaller indices",
+                    bytes(most)
+                )));
             }
             addresses.push(address);
         }
@@ -72,7 +75,8 @@ impl Observer for Survey<'_> {
         let Some(distinct) = &mut array.distinct_values_loaded else { return Ok(()) };
         let mut lanes = ones(mask).map(|lane| indices[lane]).peekable();
         while let Some(group) = lanes.peek().map(|index| index >> 6) {
-            let touched = std::iter::from_fn(|| lanes.next_if(|index| index >> 6 == group)).fold(0, |all, index| all | 1u64 << (index & 63));
+            let touched = std::iter::from_fn(|| lanes.next_if(|index| index >> 6 == group))
+                .fold(0, |all, index| all | 1u64 << (index & 63));
             let seen = self.loaded.entry((access.array as u32, width, group)).or_default();
             *distinct += u64::from((touched & !*seen).count_ones());
             *seen |= touched;

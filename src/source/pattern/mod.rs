@@ -36,15 +36,24 @@ impl Pattern {
     }
 
     /// Adds a launch of the pattern to a trace. Without `shared_bytes`, it has what its shared arrays take.
-    pub(crate) fn write(&self, mut launch: Launch, writer: &mut TraceWriter, progress: Progress) -> Result<Vec<PatternArray>> {
+    pub(crate) fn write(
+        &self,
+        mut launch: Launch,
+        writer: &mut TraceWriter,
+        progress: Progress,
+    ) -> Result<Vec<PatternArray>> {
         launch.check()?;
         let (Self { text, syntax, seed }, mut survey) = (self, Survey::new(&self.syntax));
         walk(text, syntax, (&launch, *seed), &mut survey, &|done, all| progress(done, 2 * all))?;
         let (arrays, addresses, shared_bytes) = survey.finish()?;
         if *launch.shared_bytes.get_or_insert(shared_bytes) < shared_bytes {
-            return Err(Error::input(format!("the shared arrays take {shared_bytes} bytes; raise --shared-bytes or leave it out")));
+            return Err(Error::input(format!(
+                "the shared arrays take {shared_bytes} bytes; raise --shared-bytes or leave it out"
+            )));
         }
-        for ((array, &address), _) in arrays.iter().zip(&addresses).zip(&syntax.arrays).filter(|(_, (_, space))| *space == Space::Global) {
+        for ((array, &address), _) in
+            arrays.iter().zip(&addresses).zip(&syntax.arrays).filter(|(_, (_, space))| *space == Space::Global)
+        {
             writer.allocation(&array.name, address, array.bytes);
         }
         let mut emitter = Emitter::new(writer.kernel(launch.clone())?, syntax, &addresses);

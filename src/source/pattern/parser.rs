@@ -29,7 +29,8 @@ struct Parser<'a> {
 
 pub(super) fn parse(text: &Text, defines: &[(String, i64)]) -> Result<Syntax> {
     let (tokens, variables) = (text.tokens()?, BUILT_IN.to_vec());
-    let mut parser = Parser { text, tokens, at: 0, defines, variables, nesting: 0, randoms: 0, syntax: Syntax::default() };
+    let mut parser =
+        Parser { text, tokens, at: 0, defines, variables, nesting: 0, randoms: 0, syntax: Syntax::default() };
     let statements = parser.statements("")?;
     if statements.is_empty() {
         return Err(parser.expected("a statement, such as `load f32 in[i]`"));
@@ -86,12 +87,16 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) -> Result<Statement> {
-        let ahead = |ends: &[&str]| (0..).find(|&n| ends.iter().any(|end| self.peek(n).eq_ignore_ascii_case(end))).unwrap_or(0);
-        let (start, clauses, length) = (self.at, ahead(&["for", "if", "", "\n", ";", "}"]), ahead(&["", "\n", ";", "{", "}"]));
+        let ahead =
+            |ends: &[&str]| (0..).find(|&n| ends.iter().any(|end| self.peek(n).eq_ignore_ascii_case(end))).unwrap_or(0);
+        let (start, clauses, length) =
+            (self.at, ahead(&["for", "if", "", "\n", ";", "}"]), ahead(&["", "\n", ";", "{", "}"]));
         if length > MAX_STATEMENT_TOKENS {
             return Err(self.text.error(&self.place(), "this statement is too long; split it"));
         } else if clauses == 0 && length > 0 {
-            return self.clauses(|parser| parser.require("{").and_then(|()| parser.statements("}"))).map(|mut one| one.remove(0));
+            return self
+                .clauses(|parser| parser.require("{").and_then(|()| parser.statements("}")))
+                .map(|mut one| one.remove(0));
         }
         // Clauses after a statement bring its variables, so they are read first.
         self.at += clauses;
@@ -109,7 +114,11 @@ impl<'a> Parser<'a> {
     }
 
     fn end_of_statement(&self) -> Result<usize> {
-        if ["", "\n", ";", "}"].contains(&self.peek(0)) { Ok(self.at) } else { Err(self.expected("`for`, `if` or the end of the statement")) }
+        if ["", "\n", ";", "}"].contains(&self.peek(0)) {
+            Ok(self.at)
+        } else {
+            Err(self.expected("`for`, `if` or the end of the statement"))
+        }
     }
 
     /// Any `for` and `if` clauses around `body`, outermost first.
@@ -125,7 +134,9 @@ impl<'a> Parser<'a> {
         if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             return Err(self.expected("a loop such as `for n in 0..10`"));
         } else if self.variables.contains(&name) || self.defines.iter().any(|(defined, _)| defined == name) {
-            return Err(self.text.error(&self.place(), format!("`{name}` has a meaning already; give the loop another name")));
+            return Err(self
+                .text
+                .error(&self.place(), format!("`{name}` has a meaning already; give the loop another name")));
         }
         self.at += 1;
         let start = self.require("in").and_then(|()| self.expression())?;
@@ -146,7 +157,9 @@ impl<'a> Parser<'a> {
         }
         let verbs = [("load", Operation::Load), ("store", Operation::Store), ("atomic", Operation::Atomic)];
         let verb = verbs.into_iter().find(|(verb, _)| self.accept(verb));
-        self.access(verb.ok_or_else(|| self.expected("`load`, `store`, `atomic`, `barrier`, `compute`, `for` or `if`"))?.1)
+        self.access(
+            verb.ok_or_else(|| self.expected("`load`, `store`, `atomic`, `barrier`, `compute`, `for` or `if`"))?.1,
+        )
     }
 
     fn access(&mut self, operation: Operation) -> Result<Statement> {
@@ -161,7 +174,8 @@ impl<'a> Parser<'a> {
         qualifiers.extend(self.qualifiers());
 
         let known = self.syntax.arrays.iter().position(|(known, _)| known == name);
-        let mut instruction = Instruction::access(operation, known.map_or(Space::Global, |array| self.syntax.arrays[array].1), 0);
+        let mut instruction =
+            Instruction::access(operation, known.map_or(Space::Global, |array| self.syntax.arrays[array].1), 0);
         let (mut dependent, mut kinds) = (false, Vec::new());
         for (qualifier, place) in qualifiers {
             if kinds.contains(&std::mem::discriminant(&qualifier)) {
@@ -171,7 +185,9 @@ impl<'a> Parser<'a> {
             match qualifier {
                 Qualifier::Type(width, update) => (instruction.width, instruction.update) = (width, update),
                 Qualifier::Space(space) if known.is_some() && space != instruction.space => {
-                    return Err(self.text.error(&place, format!("`{name}` is in another space above; give this array another name")));
+                    return Err(self
+                        .text
+                        .error(&place, format!("`{name}` is in another space above; give this array another name")));
                 }
                 Qualifier::Space(space) => instruction.space = space,
                 Qualifier::Caching(caching) => instruction.hints.caching = caching,
@@ -220,7 +236,11 @@ impl<'a> Parser<'a> {
         let mut left = operand(self)?;
         while self.accept(symbol) {
             let right = apply(UNEQUAL, operand(self)?, Expression::Number(0), self.place());
-            let operands = if symbol == "||" { [left, Expression::Number(1), right] } else { [left, right, Expression::Number(0)] };
+            let operands = if symbol == "||" {
+                [left, Expression::Number(1), right]
+            } else {
+                [left, right, Expression::Number(0)]
+            };
             left = Expression::Choose(Box::new(operands));
         }
         Ok(left)
@@ -239,7 +259,8 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Result<Expression> {
         let (word, place) = (self.peek(0), self.place());
-        let prefixes: [(&str, Operator, i64); 4] = [("-", i64::checked_sub, 0), ("+", i64::checked_add, 0), ("~", i64::checked_sub, -1), ("!", EQUAL, 0)];
+        let prefixes: [(&str, Operator, i64); 4] =
+            [("-", i64::checked_sub, 0), ("+", i64::checked_add, 0), ("~", i64::checked_sub, -1), ("!", EQUAL, 0)];
         if let Some((_, operator, left)) = prefixes.into_iter().find(|(symbol, ..)| self.accept(symbol)) {
             return Ok(apply(operator, Expression::Number(left), self.nested(Self::operand)?, place));
         } else if self.accept("(") {
@@ -252,16 +273,26 @@ impl<'a> Parser<'a> {
             return self.call(word, place);
         }
         let defined = self.defines.iter().rev().find(|(name, _)| name == word).map(|&(_, value)| value);
-        let constant = defined.or(parse_number(word)).or((word == "warpSize").then_some(LANES as i64)).map(Expression::Number);
+        let constant =
+            defined.or(parse_number(word)).or((word == "warpSize").then_some(LANES as i64)).map(Expression::Number);
         constant.or(self.variables.iter().position(|&name| name == word).map(Expression::Variable)).ok_or_else(|| {
             let known = self.variables.iter().copied().chain(self.defines.iter().map(|(name, _)| name.as_str()));
             let (shown, guess) = (excerpt(word, 40), nearest(word, known));
-            self.text.error(&place, match guess {
-                _ if word.starts_with(|c: char| c.is_ascii_digit()) => "this is no whole number of up to 63 bits, such as 40 or 0x28".to_owned(),
-                _ if self.peek(0) == "[" => "a pattern has no data to index with; use random(n), and mark the access `dependent`".to_owned(),
-                Some(guess) => format!("there is no variable `{shown}`; did you mean `{guess}`?"),
-                None => format!("there is no variable `{shown}`; add --define {shown}=VALUE, or `for {shown} in 0..10`"),
-            })
+            self.text.error(
+                &place,
+                match guess {
+                    _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
+                        "this is no whole number of up to 63 bits, such as 40 or 0x28".to_owned()
+                    }
+                    _ if self.peek(0) == "[" => {
+                        "a pattern has no data to index with; use random(n), and mark the access `dependent`".to_owned()
+                    }
+                    Some(guess) => format!("there is no variable `{shown}`; did you mean `{guess}`?"),
+                    None => {
+                        format!("there is no variable `{shown}`; add --define {shown}=VALUE, or `for {shown} in 0..10`")
+                    }
+                },
+            )
         })
     }
 

@@ -5,8 +5,22 @@ use crate::trace::{Caching, Instruction, Space, Update};
 
 /// The variables that every pattern has. `walk` gives their values.
 pub(super) const BUILT_IN: [&str; 16] = [
-    "i", "tid", "lane", "warp", "threadIdx.x", "threadIdx.y", "threadIdx.z", "blockIdx.x", "blockIdx.y", "blockIdx.z", "blockDim.x",
-    "blockDim.y", "blockDim.z", "gridDim.x", "gridDim.y", "gridDim.z",
+    "i",
+    "tid",
+    "lane",
+    "warp",
+    "threadIdx.x",
+    "threadIdx.y",
+    "threadIdx.z",
+    "blockIdx.x",
+    "blockIdx.y",
+    "blockIdx.z",
+    "blockDim.x",
+    "blockDim.y",
+    "blockDim.z",
+    "gridDim.x",
+    "gridDim.y",
+    "gridDim.z",
 ];
 
 pub(super) enum Statement {
@@ -35,8 +49,7 @@ pub(super) struct Syntax {
     pub arrays: Vec<(String, Space)>,
 }
 
-pub(super) const QUALIFIER_EXAMPLES: &str =
-    "a type (f32, u8, f64, f32x4), a space (global, shared, local, const), a hint (ca, cg, cs, lu, cv, nc, no_allocate) or `dependent`";
+pub(super) const QUALIFIER_EXAMPLES: &str = "a type (f32, u8, f64, f32x4), a space (global, shared, local, const), a hint (ca, cg, cs, lu, cv, nc, no_allocate) or `dependent`";
 
 /// A word that describes an access.
 #[derive(Clone, Copy)]
@@ -68,11 +81,28 @@ impl Qualifier {
 
     /// A scalar, then perhaps a count, as in `f32x4` or `float4`.
     fn parse_type(word: &str) -> Option<Self> {
-        let integers = [("u8", 1), ("i8", 1), ("char", 1), ("u16", 2), ("i16", 2), ("short", 2), ("u32", 4), ("i32", 4), ("int", 4), ("u64", 8), ("i64", 8)];
+        let integers = [
+            ("u8", 1),
+            ("i8", 1),
+            ("char", 1),
+            ("u16", 2),
+            ("i16", 2),
+            ("short", 2),
+            ("u32", 4),
+            ("i32", 4),
+            ("int", 4),
+            ("u64", 8),
+            ("i64", 8),
+        ];
         let floats = [("f16", 2), ("bf16", 2), ("half", 2), ("f32", 4), ("float", 4), ("f64", 8), ("double", 8)];
-        let kinds = integers.map(|scalar| (scalar, Update::Integer)).into_iter().chain(floats.map(|scalar| (scalar, Update::Float)));
+        let kinds = integers
+            .map(|scalar| (scalar, Update::Integer))
+            .into_iter()
+            .chain(floats.map(|scalar| (scalar, Update::Float)));
         kinds.into_iter().find_map(|((name, bytes), update)| {
-            let count = ["", "2", "4", "8"].iter().position(|count| Some(*count) == word.strip_prefix(name).map(|rest| rest.trim_start_matches('x')))?;
+            let count = ["", "2", "4", "8"]
+                .iter()
+                .position(|count| Some(*count) == word.strip_prefix(name).map(|rest| rest.trim_start_matches('x')))?;
             Some(Self::Type(bytes << count, update)).filter(|_| bytes << count <= 32)
         })
     }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::{Error, Result, text::printable};
 
 const SYMBOLS: [&str; 32] = [
-    "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "..", "+", "-", "*", "/", "%", "<", ">", "&", "|", "^", "~", "!", "?", ":", "(",
-    ")", "[", "]", "{", "}", ",", ";", "\n",
+    "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "..", "+", "-", "*", "/", "%", "<", ">", "&", "|", "^", "~", "!",
+    "?", ":", "(", ")", "[", "]", "{", "}", ",", ";", "\n",
 ];
 /// Characters shown on either side of a mistake.
 const CONTEXT: usize = 60;
@@ -39,7 +39,8 @@ impl Text {
                 rest.char_indices().find(ends).map_or(rest.len(), |(n, _)| n)
             } else {
                 let cure = if first == '=' { "compare with `==`; a store needs no value" } else { "remove it" };
-                let unknown = || self.error(&(at..at + first.len_utf8()), format!("this character has no meaning here; {cure}"));
+                let unknown =
+                    || self.error(&(at..at + first.len_utf8()), format!("this character has no meaning here; {cure}"));
                 SYMBOLS.iter().find(|symbol| rest.starts_with(*symbol)).ok_or_else(unknown)?.len()
             };
             tokens.push(at..at + length);

@@ -20,16 +20,23 @@ const MAX_INDEX: i64 = 1 << 36;
 
 /// Is told what each warp does, in order.
 pub(super) trait Observer {
-    fn begin_warp(&mut self, _block: u64, _warp: usize) -> Result<()> { Ok(()) }
+    fn begin_warp(&mut self, _block: u64, _warp: usize) -> Result<()> {
+        Ok(())
+    }
 
     fn access(&mut self, access: usize, mask: u32, indices: &Values) -> Result<()>;
 
-    fn compute(&mut self, _instructions: u32) -> Result<()> { Ok(()) }
+    fn compute(&mut self, _instructions: u32) -> Result<()> {
+        Ok(())
+    }
 
-    fn barrier(&mut self, _mask: u32) -> Result<()> { Ok(()) }
+    fn barrier(&mut self, _mask: u32) -> Result<()> {
+        Ok(())
+    }
 
-    fn end_warp(&mut self, _mask: u32) -> Result<()> { Ok(()) }
-
+    fn end_warp(&mut self, _mask: u32) -> Result<()> {
+        Ok(())
+    }
 }
 
 struct Walk<'a, O> {
@@ -45,10 +52,25 @@ fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [i64; 3] {
     [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as i64)
 }
 
-pub(super) fn walk(text: &Text, syntax: &Syntax, (launch, seed): (&Launch, u64), observer: &mut impl Observer, progress: Progress) -> Result<()> {
+pub(super) fn walk(
+    text: &Text,
+    syntax: &Syntax,
+    (launch, seed): (&Launch, u64),
+    observer: &mut impl Observer,
+    progress: Progress,
+) -> Result<()> {
     let (threads, warps) = (launch.threads(), launch.blocks() * launch.warps() as u64);
     // All that differs from block to block is `i` and `blockIdx`.
-    let in_block = |tid: u64| [[0, tid as i64, tid as i64 % 32, tid as i64 / 32].as_slice(), &coordinates(tid, launch.block), &[0; 3], &launch.block.map(i64::from), &launch.grid.map(i64::from)].concat();
+    let in_block = |tid: u64| {
+        [
+            [0, tid as i64, tid as i64 % 32, tid as i64 / 32].as_slice(),
+            &coordinates(tid, launch.block),
+            &[0; 3],
+            &launch.block.map(i64::from),
+            &launch.grid.map(i64::from),
+        ]
+        .concat()
+    };
     let of_warp = |warp: u64| {
         let lanes: Vec<_> = (0..LANES as u64).map(|lane| in_block(warp * LANES as u64 + lane)).collect();
         (0..BUILT_IN.len()).map(|variable| std::array::from_fn(|lane| lanes[lane][variable])).collect()
@@ -70,7 +92,11 @@ pub(super) fn walk(text: &Text, syntax: &Syntax, (launch, seed): (&Launch, u64),
         }
         // Judging by the blocks so far refuses an endless job at once.
         if (all_work / (block + 1)).saturating_mul(launch.blocks()) > MAX_WORK {
-            return Err(Error::input(format!("{} warps would run over {} statements; use a smaller grid", count(warps), count(MAX_WORK))));
+            return Err(Error::input(format!(
+                "{} warps would run over {} statements; use a smaller grid",
+                count(warps),
+                count(MAX_WORK)
+            )));
         } else if block % 64 == 0 && !progress(block, launch.blocks()) {
             return Err(Error::interrupted());
         }
@@ -88,9 +114,17 @@ impl<O: Observer> Walk<'_, O> {
     }
 
     /// Refuses the first lane whose value is outside `range`.
-    fn check(&self, (values, mask): (&Values, u32), range: std::ops::Range<i64>, place: &Place, message: impl Fn(i64) -> String) -> Result<()> {
+    fn check(
+        &self,
+        (values, mask): (&Values, u32),
+        range: std::ops::Range<i64>,
+        place: &Place,
+        message: impl Fn(i64) -> String,
+    ) -> Result<()> {
         let outside = ones(lanes_where(mask, |lane| !range.contains(&values[lane]))).next();
-        outside.map_or(Ok(()), |lane| Err(self.blame(Fault { place: place.clone(), lane, message: message(values[lane]) })))
+        outside.map_or(Ok(()), |lane| {
+            Err(self.blame(Fault { place: place.clone(), lane, message: message(values[lane]) }))
+        })
     }
 
     fn statements(&mut self, statements: &[Statement], mask: u32) -> Result<()> {
@@ -107,12 +141,16 @@ impl<O: Observer> Walk<'_, O> {
             &Statement::Access(position) => {
                 let access = &self.syntax.accesses[position];
                 let indices = self.evaluate(&access.index, mask)?;
-                self.check((&indices, mask), 0..MAX_INDEX, &access.place, |index| format!("the index is {index}; keep it from 0 to 2^36, perhaps with `if`"))?;
+                self.check((&indices, mask), 0..MAX_INDEX, &access.place, |index| {
+                    format!("the index is {index}; keep it from 0 to 2^36, perhaps with `if`")
+                })?;
                 self.observer.access(position, mask, &indices)
             }
             Statement::Compute(instructions, place) => {
                 let counts = self.evaluate(instructions, mask)?;
-                self.check((&counts, mask), 0..MAX_COMPUTE, place, |count| format!("the count is {count}; keep it from 0 to 2^24"))?;
+                self.check((&counts, mask), 0..MAX_COMPUTE, place, |count| {
+                    format!("the count is {count}; keep it from 0 to 2^24")
+                })?;
                 self.observer.compute(ones(mask).map(|lane| counts[lane] as u32).max().unwrap_or(0))
             }
             Statement::If(condition, body) => {
@@ -121,12 +159,16 @@ impl<O: Observer> Walk<'_, O> {
             }
             Statement::For(range, body, place) => {
                 let [start, end, step] = &**range;
-                let (mut values, end, step) = (self.evaluate(start, mask)?, self.evaluate(end, mask)?, self.evaluate(step, mask)?);
+                let (mut values, end, step) =
+                    (self.evaluate(start, mask)?, self.evaluate(end, mask)?, self.evaluate(step, mask)?);
                 self.check((&step, mask), 1..i64::MAX, place, |step| format!("the step is {step}; make it 1 or more"))?;
                 while let active @ 1.. = lanes_where(mask, |lane| values[lane] < end[lane]) {
                     self.work += 1;
                     if self.work > MAX_WARP_WORK {
-                        return Err(self.text.error(place, format!("a warp runs over {} statements here; shorten the loop", count(MAX_WARP_WORK))));
+                        return Err(self.text.error(
+                            place,
+                            format!("a warp runs over {} statements here; shorten the loop", count(MAX_WARP_WORK)),
+                        ));
                     }
                     self.scope.variables.push(values);
                     self.statements(body, active)?;

@@ -190,7 +190,9 @@ impl<'a> L2<'a> {
     fn pass_to_dram(&mut self, request: &Request, counters: &mut Counters) -> Cycle {
         let (place, Request { kind, sectors, time, .. }) = (self.map.dram_place(request.line), *request);
         let passes = if matches!(kind, Kind::Atomic | Kind::Reduction) { request.detail } else { 0 };
-        let turn = self.slices[usize::from(request.home_slice)].port.reserve(time, self.costs.atomic_repeat[0].times(passes.into()));
+        let turn = self.slices[usize::from(request.home_slice)]
+            .port
+            .reserve(time, self.costs.atomic_repeat[0].times(passes.into()));
         let read = (kind != Kind::Write).then(|| self.dram.read(place, sectors, time, &mut counters.dram));
         let written = (kind != Kind::Read).then(|| self.dram.write(place, sectors, time, &mut counters.dram));
         read.max(written).unwrap_or(turn).max(turn) + Cycle::from(self.config.latency_cycles)

@@ -23,7 +23,13 @@ pub(in crate::model::sm) enum Cut {
 }
 
 /// Appends the pieces of each group in turn.
-pub(super) fn by_groups(geometry: Geometry, addresses: &[u64; LANES], mask: u32, (width, detail, cut): (u8, Detail, Cut), pieces: &mut Vec<Piece>) -> Totals {
+pub(super) fn by_groups(
+    geometry: Geometry,
+    addresses: &[u64; LANES],
+    mask: u32,
+    (width, detail, cut): (u8, Detail, Cut),
+    pieces: &mut Vec<Piece>,
+) -> Totals {
     let warp = scattered(geometry, addresses, mask, width, detail, &mut Vec::new());
     let (group_lanes, bytes) = match cut {
         Cut::Groups { bytes, .. } => (usize::from(bytes / width.max(4)).max(1), warp.bytes),
@@ -35,13 +41,17 @@ pub(super) fn by_groups(geometry: Geometry, addresses: &[u64; LANES], mask: u32,
         let Totals { bytes, sectors, .. } = scattered(geometry, addresses, group, width, detail, &mut own);
         let widened = |fill: Fill| own.iter().map(move |piece| part(piece, fill.cover(piece.sectors)));
         let moved: Vec<Piece> = match cut {
-            Cut::StrictHalfWarps if is_in_order(addresses, group, width) => widened(geometry.fill(HALF_WARP as u64 * u64::from(width))).collect(),
+            Cut::StrictHalfWarps if is_in_order(addresses, group, width) => {
+                widened(geometry.fill(HALF_WARP as u64 * u64::from(width))).collect()
+            }
             Cut::StrictHalfWarps => {
                 let mut alone = Vec::new();
                 ones(group).for_each(|lane| _ = scattered(geometry, addresses, 1 << lane, width, detail, &mut alone));
                 alone
             }
-            Cut::ShrinkingHalfWarps => own.iter().flat_map(|piece| shrunk(piece, geometry.fill(32 * u64::from(width)))).collect(),
+            Cut::ShrinkingHalfWarps => {
+                own.iter().flat_map(|piece| shrunk(piece, geometry.fill(32 * u64::from(width)))).collect()
+            }
             Cut::Groups { whole_lines: true, .. } => widened(geometry.fill(u64::MAX)).collect(),
             _ => own.clone(),
         };
@@ -58,7 +68,9 @@ pub(super) fn by_groups(geometry: Geometry, addresses: &[u64; LANES], mask: u32,
 fn is_in_order(addresses: &[u64; LANES], group: u32, width: u8) -> bool {
     let segment = |lane: usize| addresses[lane].wrapping_sub((lane % HALF_WARP) as u64 * u64::from(width));
     let first = ones(group).next().map_or(0, segment);
-    matches!(width, 4 | 8 | 16) && first.is_multiple_of(HALF_WARP as u64 * u64::from(width)) && ones(group).all(|lane| segment(lane) == first)
+    matches!(width, 4 | 8 | 16)
+        && first.is_multiple_of(HALF_WARP as u64 * u64::from(width))
+        && ones(group).all(|lane| segment(lane) == first)
 }
 
 /// A transaction of `sectors`, which may be more or fewer than the piece touches.

@@ -73,7 +73,13 @@ impl Coalescer {
 
     /// Calls with the same `shape` must bring the same lanes and kind: width, detail and cut.
     #[inline]
-    pub(super) fn coalesce(&mut self, shape: Option<u32>, base: u64, lanes: &Lanes, kind: (u8, Detail, Cut)) -> (&[Piece], Totals) {
+    pub(super) fn coalesce(
+        &mut self,
+        shape: Option<u32>,
+        base: u64,
+        lanes: &Lanes,
+        kind: (u8, Detail, Cut),
+    ) -> (&[Piece], Totals) {
         // Only the strict rule asks about alignment beyond a line.
         let start = base & ((1 << self.geometry.line_bits << u8::from(kind.2 == Cut::StrictHalfWarps)) - 1);
         let Some(shape) = shape else {
@@ -107,7 +113,13 @@ impl Coalescer {
             let bytes = LANES as u32 * u32::from(width);
             let sectors = contiguous(self.geometry, start, bytes, detail, &mut self.scratch);
             let words = (start as u32 % WORD_BYTES + bytes).div_ceil(WORD_BYTES);
-            return Totals { lanes: LANES as u32, transactions: sectors, sectors, bytes, wavefronts: words.div_ceil(DATA_BANKS as u32) };
+            return Totals {
+                lanes: LANES as u32,
+                transactions: sectors,
+                sectors,
+                bytes,
+                wavefronts: words.div_ceil(DATA_BANKS as u32),
+            };
         }
         let addresses = lanes.layout.addresses(start);
         self.saw_misaligned |= ones(lanes.mask).fold(0, |all, lane| all | addresses[lane]) & width_mask != 0;
@@ -116,7 +128,9 @@ impl Coalescer {
             return scattered(self.geometry, &addresses, lanes.mask, width, detail, &mut self.scratch);
         }
         let totals = generations::by_groups(self.geometry, &addresses, lanes.mask, kind, &mut self.scratch);
-        self.scratch.iter_mut().for_each(|piece| piece.line = piece.line.wrapping_sub(start >> self.geometry.line_bits));
+        self.scratch
+            .iter_mut()
+            .for_each(|piece| piece.line = piece.line.wrapping_sub(start >> self.geometry.line_bits));
         totals
     }
 
