@@ -1,5 +1,7 @@
 //! The command, as its users meet it.
 
+#[path = "common/command.rs"]
+mod command;
 mod common;
 
 use std::{
@@ -8,40 +10,13 @@ use std::{
     process::{Command, Stdio},
 };
 
+use command::*;
 use common::{add_kernel, launch};
 use serde_json::Value;
 use warpsim::trace::TraceWriter;
 
 const ONE_WARP: &str = "traces/h100/overlap_one_warp.wtrace";
 const SAMPLE: &str = "tests/fixtures/pair_sum.traceg";
-
-fn warpsim(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_warpsim"));
-    command.args(arguments);
-    command
-}
-
-fn succeeds(arguments: &[&str]) -> String {
-    let output = warpsim(arguments).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn refuses(arguments: &[&str]) -> String {
-    let output = warpsim(arguments).output().unwrap();
-    assert!(output.status.code() == Some(2) && output.stdout.is_empty(), "{output:?}");
-    String::from_utf8(output.stderr).unwrap()
-}
-
-fn json(arguments: &[&str]) -> Value {
-    serde_json::from_str(&succeeds(&[arguments, &["--format", "json"]].concat())).unwrap()
-}
-
-#[test]
-fn the_readme_shows_what_the_command_prints() {
-    let report = succeeds(&["run", "traces/h100/overlap_global.wtrace"]);
-    assert!(include_str!("../README.md").contains(&report), "{report}");
-}
 
 #[test]
 fn json_and_csv_have_the_same_fields() {

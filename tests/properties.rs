@@ -36,6 +36,10 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("l2.mshr.entries", &["1", "512"]),
     ("l2.coalescer.requests", &["1", "4"]),
     ("dram.channels", &["1", "6", "80"]),
+    ("coalescing.rule", &["sectors", "sectors", "lane-groups"]),
+    ("shared.rule", &["groups", "half-warp-doubles", "wide-banks", "one-broadcast"]),
+    ("l1.global_loads", &["all", "all", "hinted"]),
+    ("l1.local_write_back", &["true", "false"]),
 ];
 
 fn config() -> impl Strategy<Value = Vec<String>> {
@@ -85,6 +89,24 @@ proptest! {
 
 proptest! {
     #![proptest_config(seeded(12))]
+
+    #[test]
+    fn every_generation_moves_what_its_coalescer_asks_for(program in random::program(), blocks in 1..12u32) {
+        let trace = two_launches(&program, blocks, 96);
+        for name in Config::presets() {
+            let total = Simulation::new(&trace, &Config::preset(name).unwrap()).threads(1).run().unwrap().total;
+            let Counters { global, local, l1, l2, dram, .. } = &total.counters;
+            let stored = global.store.bytes_moved + local.store.bytes_moved + global.bulk_store.bytes_moved;
+            prop_assert_eq!(stored, 32 * (l1.write_sectors + l1.merged_write_sectors), "{}", name);
+            prop_assert!(global.load.bytes_used <= global.load.bytes_moved, "{}", name);
+            if ["8800gtx", "c1060"].contains(&name) {
+                prop_assert_eq!((l1.load.total(), l2.read.total()), (0, 0));
+                prop_assert_eq!(dram.read_sectors, l1.read_sectors + l1.atomic_sectors);
+            } else {
+                prop_assert_eq!(32 * l1.load.total(), global.load.bytes_moved, "{}", name);
+            }
+        }
+    }
 
     /// The grids are large enough for threads to be started.
     #[test]

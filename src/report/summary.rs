@@ -222,7 +222,7 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
         (stalls.send_queue, "room in the queue to L2"),
     ];
     for (position, (cycles, cause)) in causes.into_iter().filter(|(cycles, _)| *cycles > 0).enumerate() {
-        let title = if position == 0 { "L1 stalls" } else { "" };
+        let title = if position == 0 { "Stalls" } else { "" };
         writeln!(f, "{title:9} {} over all SMs, waiting for {cause}", counted(cycles, "cycle"))?;
     }
     let WarpCycles { memory, mshrs, barrier, issue } = *warp_cycles;

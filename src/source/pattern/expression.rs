@@ -72,7 +72,10 @@ impl Scope {
             Expression::Apply(operator, operands, place) => {
                 let (mut left, right) = (self.evaluate(&operands[0], mask)?, self.evaluate(&operands[1], mask)?);
                 for lane in ones(mask) {
-                    let message = || format!("this has no 64-bit result for {} and {}", left[lane], right[lane]);
+                    let message = || match right[lane] {
+                        0 => "this divides by zero".to_owned(),
+                        right => format!("this has no 64-bit result for {} and {right}", left[lane]),
+                    };
                     left[lane] = operator(left[lane], right[lane]).ok_or_else(|| Fault {
                         place: place.clone(),
                         lane,

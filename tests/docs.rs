@@ -1,0 +1,35 @@
+//! Every `console` block of the docs shows what its commands print. `REWRITE_DOCS=1` makes that so.
+#![cfg(unix)]
+
+use std::{env, fs, path::Path, process::Command};
+
+const OPENING: &str = "```console\n";
+
+fn transcript(command: &str) -> String {
+    let folder = Path::new(env!("CARGO_BIN_EXE_warpsim")).parent().unwrap();
+    let path = format!("{}:{}", folder.display(), env::var("PATH").unwrap());
+    let output = Command::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).env("PATH", path).output().unwrap();
+    assert!(!output.stdout.is_empty(), "`{command}` prints nothing");
+    format!("$ {command}\n{}", String::from_utf8(output.stdout).unwrap())
+}
+
+#[test]
+fn the_docs_show_what_the_commands_print() {
+    let pages = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    let mut commands = 0;
+    for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
+        let text = fs::read_to_string(&page).unwrap();
+        let mut parts = text.split(OPENING);
+        let mut fresh = parts.next().unwrap().to_owned();
+        for (block, rest) in parts.map(|part| part.split_once("```").unwrap()) {
+            let typed = block.lines().filter_map(|line| line.strip_prefix("$ ")).inspect(|_| commands += 1);
+            let printed: String = typed.map(transcript).collect();
+            assert!(block == printed || env::var_os("REWRITE_DOCS").is_some(), "{page:?} should have\n{printed}");
+            fresh += &format!("{OPENING}{printed}```{rest}");
+        }
+        if fresh != text {
+            fs::write(&page, fresh).unwrap();
+        }
+    }
+    assert!(commands > 10);
+}
