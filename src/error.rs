@@ -6,7 +6,7 @@ use std::{fmt, io, path::Path};
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong, in a message that names the file, the place and the cure.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     message: String,
     bad_input: bool,

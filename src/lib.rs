@@ -10,15 +10,17 @@
 //! # Ok::<(), warpsim::Error>(())
 //! ```
 //!
-//! [`trace`] has what it takes to write or read a trace, and [`report`] what a simulation counts.
+//! [`trace`] has what it takes to write or read a trace, [`report`] what a simulation counts, and [`policy`] a way to try
+//! a cache policy of your own.
 
 mod analysis;
 mod bits;
-#[doc(hidden)]
 pub mod cli;
 mod config;
+mod draft;
 mod error;
 mod model;
+pub mod policy;
 pub mod report;
 mod simulation;
 mod source;

@@ -1,8 +1,18 @@
 //! Runs a trace's launches through one GPU.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 
-use crate::{Config, Progress, Report, Result, Trace, model::Gpu};
+use crate::{
+    Config, Error, Progress, Report, Result, Trace, analysis,
+    model::{
+        Gpu, Listener,
+        watch::{
+            Transfer, Watch,
+            journal::{Followed, Journal},
+        },
+    },
+    trace::{Allocation, Event},
+};
 
 /// More threads than this wait for each other longer than they work.
 const MOST_DEFAULT_THREADS: usize = 16;
@@ -15,12 +25,16 @@ pub struct Simulation<'a> {
     config: &'a Config,
     threads: Option<usize>,
     kernels: Vec<usize>,
+    watch: Watch,
 }
+
+/// Takes DRAM's transfers as they happen.
+pub(crate) type TransferSink<'a> = &'a mut dyn FnMut(&[Transfer]) -> Result<()>;
 
 impl<'a> Simulation<'a> {
     /// Every launch of `trace`, from cold caches.
     pub fn new(trace: &'a Trace, config: &'a Config) -> Self {
-        Self { trace, config, threads: None, kernels: (0..trace.launches().len()).collect() }
+        Self { trace, config, threads: None, kernels: (0..trace.launches().len()).collect(), watch: Watch::default() }
     }
 
     /// How many threads to use, instead of one for each core. Results do not depend on it.
@@ -33,21 +47,122 @@ impl<'a> Simulation<'a> {
         Self { kernels: indices.into_iter().collect(), ..self }
     }
 
-    /// Runs it.
-    pub fn run(&self) -> Result<Report> {
-        self.run_with_progress(&|_, _| true)
+    /// Also fills in each kernel's [`attribution`](crate::report::KernelReport::attribution). No other result changes.
+    pub fn attribute(mut self) -> Self {
+        self.watch.accounts = true;
+        self
     }
 
-    pub(crate) fn run_with_progress(&self, progress: Progress) -> Result<Report> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_DEFAULT_THREADS);
-        let mut gpu = Gpu::new(&self.config.hardware, self.threads.unwrap_or_else(cores));
-        let all = self.kernels.iter().map(|&index| self.trace.records(index)).fold(0, u64::saturating_add);
-        let before = Cell::new(0u64);
-        let run_kernel = |&index: &usize| {
+    /// The same, with the causes of misses and miss-ratio curves. This remembers every line that is touched.
+    pub fn attribute_misses(mut self) -> Self {
+        self.watch.all_reuse = true;
+        self.attribute()
+    }
+
+    /// Runs it.
+    pub fn run(&self) -> Result<Report> {
+        self.run_with(&|_, _| true, None)
+    }
+
+    pub(crate) fn run_with(&self, progress: Progress, sink: Option<TransferSink>) -> Result<Report> {
+        let watch = Watch { dram_transfers: sink.is_some(), ..self.watch.clone() };
+        Ok(self.run_watching(&watch, Relay { progress, sink: sink.unwrap_or(&mut |_| Ok(())), before: 0, all: 0 })?.0)
+    }
+
+    /// Returns no journal if the trace lacks the block.
+    pub(crate) fn follow(&self, followed: Followed, progress: Progress) -> Result<(Report, Option<Box<Journal>>)> {
+        let watch = Watch { followed: Some(followed), ..Watch::default() };
+        self.run_watching(&watch, Relay { progress, sink: &mut |_| Ok(()), before: 0, all: 0 })
+    }
+
+    fn run_watching(&self, watch: &Watch, mut relay: Relay) -> Result<(Report, Option<Box<Journal>>)> {
+        let mut gpu =
+            Gpu::new(&self.config.hardware, watch, self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS)));
+        relay.all = self.kernels.iter().map(|&index| self.trace.records(index)).fold(0, u64::saturating_add);
+        let (mut host, mut reports, mut journal) = (Host::new(self.trace), Vec::new(), None);
+        for &index in &self.kernels {
             let kernel = self.trace.kernel(index)?;
-            let before = before.replace(before.get().saturating_add(kernel.records()));
-            gpu.run(&kernel, &|done| progress(before.saturating_add(done), all)).map_err(|error| kernel.blame(error))
-        };
-        Ok(Report::new(self.config, self.kernels.iter().map(run_kernel).collect::<Result<_>>()?))
+            for event in host.events_before(index) {
+                if let Event::HostCopy { address, bytes } = *event {
+                    gpu.copy_from_host(address, bytes);
+                }
+            }
+            let arrays = if watch.accounts { host.arrays_at(index) } else { Vec::new() };
+            let (mut report, mut observations) =
+                gpu.run(&kernel, &arrays, &mut relay).map_err(|error| kernel.blame(error))?;
+            (relay.before, journal) = (relay.before.saturating_add(kernel.records()), observations.journal.take());
+            if watch.accounts {
+                let study = analysis::attribution::Study {
+                    config: self.config,
+                    kernel: &kernel,
+                    report: &report,
+                    arrays: &arrays,
+                    observations,
+                };
+                report.attribution = Some(study.attribute(watch.all_reuse));
+            }
+            reports.push(report);
+        }
+        Ok((Report::new(self.config, reports), journal))
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+struct Relay<'a> {
+    progress: Progress<'a>,
+    sink: TransferSink<'a>,
+    /// Records of the kernels so far, and of all.
+    before: u64,
+    all: u64,
+}
+
+impl Listener for Relay<'_> {
+    fn progress(&mut self, records: u64) -> Result<()> {
+        if (self.progress)(self.before.saturating_add(records), self.all) { Ok(()) } else { Err(Error::interrupted()) }
+    }
+
+    fn transfers(&mut self, transfers: &[Transfer]) -> Result<()> {
+        (self.sink)(transfers)
+    }
+}
+
+/// What the host did around the launches.
+struct Host<'a> {
+    /// For each launch, the events since the one before.
+    stretches: Vec<&'a [Event]>,
+    /// The arrays after so many stretches, by address.
+    arrays: BTreeMap<u64, &'a Allocation>,
+    stretches_done: usize,
+}
+
+impl<'a> Host<'a> {
+    fn new(trace: &'a Trace) -> Self {
+        let stretches = trace.events().split(|event| matches!(event, Event::Launch(_))).collect();
+        Self { stretches, arrays: BTreeMap::new(), stretches_done: 0 }
+    }
+
+    fn events_before(&self, launch: usize) -> &'a [Event] {
+        self.stretches[launch]
+    }
+
+    /// An allocation replaces the earlier ones that it overlaps.
+    fn arrays_at(&mut self, launch: usize) -> Vec<Allocation> {
+        if launch + 1 < self.stretches_done {
+            (self.arrays, self.stretches_done) = (BTreeMap::new(), 0);
+        }
+        for event in self.stretches[self.stretches_done..launch + 1].iter().copied().flatten() {
+            let Event::Allocation(new @ Allocation { bytes: 1.., .. }) = event else { continue };
+            while let Some((&start, _)) =
+                self.arrays.range(..new.end()).next_back().filter(|(_, old)| old.end() > new.address)
+            {
+                self.arrays.remove(&start);
+            }
+            self.arrays.insert(new.address, new);
+        }
+        self.stretches_done = launch + 1;
+        self.arrays.values().map(|&array| array.clone()).collect()
     }
 }

@@ -1,4 +1,8 @@
-//! Users' text on its way to a terminal, and numbers as people read them.
+//! Users' text on its way from a file or to a terminal, and numbers as people read them.
+
+use std::{fs::File, io::Read, path::Path};
+
+use crate::{Error, Result};
 
 /// Escapes whatever a terminal would obey instead of showing.
 pub(crate) fn printable(text: &str) -> String {
@@ -36,6 +40,36 @@ pub(crate) fn bytes(value: u64) -> String {
         number.trim_end_matches('0').trim_end_matches('.'),
         ["B", "KiB", "MiB", "GiB", "TiB"][power as usize]
     )
+}
+
+/// `AsyncCopy` as `async copy`.
+pub(crate) fn words(name: impl std::fmt::Debug) -> String {
+    let spaced = |c: char| c.is_ascii_uppercase().then_some(' ').into_iter().chain([c.to_ascii_lowercase()]);
+    format!("{name:?}").chars().flat_map(spaced).skip(1).collect()
+}
+
+/// `0.8333` as `83.3%`.
+pub(crate) fn percent(ratio: f64) -> String {
+    format!("{:.1}%", 100.0 * ratio)
+}
+
+/// A paragraph whose first line starts with `lead`, and whose others are indented as far.
+pub(crate) fn paragraph(lead: &str, text: &str) -> String {
+    let indent = " ".repeat(lead.chars().count());
+    textwrap::fill(&printable(text), textwrap::Options::new(110).initial_indent(lead).subsequent_indent(&indent)) + "\n"
+}
+
+/// A small text file that a user wrote. `kind` says what it should be.
+pub(crate) fn read(path: &Path, kind: &str, most_bytes: u64) -> Result<String> {
+    let mut content = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(most_bytes + 1).read_to_end(&mut content))
+        .map_err(|cause| Error::reading(path, cause))?;
+    if content.len() as u64 > most_bytes {
+        let (path, most) = (path.display(), bytes(most_bytes));
+        return Err(Error::input(format!("{path} is over {most}, so it is no {kind}; check the path")));
+    }
+    Ok(encoding_rs::UTF_8.decode(&content).0.into_owned())
 }
 
 /// The candidate that `typed` most likely meant.

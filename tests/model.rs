@@ -104,7 +104,7 @@ fn replacement_policies_pick_different_victims() {
 fn hashing_spreads_a_stride_that_linear_indexing_piles_up() {
     let trace = one_warp(|warp| warp.load(0, 64 * 128).await_loads().load(0, 64 * 128));
     let hits = |indexing: &str| {
-        l1(&run(&trace, &["l1.size=32KiB", "l1.reserved=0B", "shared.reserved=0B", &format!("l1.indexing={indexing}")]))
+        l1(&run(&trace, &["l1.size=32KiB", "l1.reserved=0B", "shared.in_l1=false", &format!("l1.indexing={indexing}")]))
             .0
     };
     assert_eq!(["linear", "xor", "hashed"].map(hits), [0, 32, 32]);

@@ -79,6 +79,10 @@ impl OccupancyStudy {
             rows,
         })
     }
+
+    pub(crate) fn advice(&self) -> String {
+        self.raised_by.advice.join(" ")
+    }
 }
 
 impl Changes {

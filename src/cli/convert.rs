@@ -1,12 +1,4 @@
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
-
-use signal_hook::{consts::TERM_SIGNALS, flag};
+use std::path::PathBuf;
 
 use super::{Output, options, progress};
 use crate::{Result, source};
@@ -21,22 +13,10 @@ pub(super) struct Convert {
     output: PathBuf,
 }
 
-/// The first Ctrl-C asks the import to stop, so that its draft is removed. A second ends the process.
-fn catch_interruption() -> Arc<AtomicBool> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for &signal in TERM_SIGNALS {
-        _ = flag::register_conditional_default(signal, interrupted.clone());
-        _ = flag::register(signal, interrupted.clone());
-    }
-    interrupted
-}
-
 impl Convert {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let (interrupted, bar) = (catch_interruption(), progress::bar("importing"));
-        let progress = move |done, all| bar(done, all) && !interrupted.load(Relaxed);
-        let trace = source::convert_with_progress(&self.input, &self.output, &progress)?;
-        drop(progress);
+        let trace =
+            source::convert_with_progress(&self.input, &self.output, &progress::interruptible_bar("importing"))?;
         options::announce(out, &self.output, &trace)
     }
 }

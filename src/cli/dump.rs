@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Error, Result,
     bits::ones,
-    text::{excerpt, printable},
+    text::{excerpt, printable, words},
     trace::{Class, Instruction, LANES, Operand, Operation, Record, Step},
 };
 
@@ -56,12 +56,6 @@ impl Dump {
     }
 }
 
-/// `AsyncCopy` as `async copy`.
-fn words(name: impl std::fmt::Debug) -> String {
-    let spaced = |c: char| c.is_ascii_uppercase().then_some(' ').into_iter().chain([c.to_ascii_lowercase()]);
-    format!("{name:?}").chars().flat_map(spaced).skip(1).collect()
-}
-
 fn describe(record: &Record) -> String {
     let steps = record.steps.iter().map(describe_step).filter(|step| !step.is_empty());
     let steps: String = steps.map(|step| format!("          {step}\n")).collect();
@@ -75,26 +69,7 @@ fn describe(record: &Record) -> String {
         record.instruction.opcode.as_ref().map_or(String::new(), |opcode| format!("  ; {}", excerpt(opcode, 40)));
     let line =
         line.map_or(String::new(), |line| format!("{} line {line}", if opcode.is_empty() { "  ;" } else { "," }));
-    format!(
-        "{steps}  {pc:>6}  {}{mask}{}{opcode}{line}\n",
-        describe_instruction(record.instruction),
-        describe_operand(record)
-    )
-}
-
-fn describe_instruction(instruction: &Instruction) -> String {
-    let Instruction { operation, space, width, .. } = instruction;
-    match *operation {
-        Operation::Barrier { id, threads, waits } => {
-            let id = id.map_or(String::new(), |id| format!(" {id}"));
-            let threads = threads.map_or(String::new(), |threads| format!(" of {threads} threads"));
-            format!("{} barrier{id}{threads}", if waits { "wait at" } else { "arrive at" })
-        }
-        Operation::AsyncWait { pending } => format!("wait for all but {pending} copy groups"),
-        Operation::MatrixWait { .. } => "wait for matrix multiplications".to_owned(),
-        _ if *width == 0 => words(operation),
-        _ => format!("{} {} of {width} B", words(space), words(operation)),
-    }
+    format!("{steps}  {pc:>6}  {}{mask}{}{opcode}{line}\n", record.instruction.describe(), describe_operand(record))
 }
 
 fn describe_operand(record: &Record) -> String {

@@ -1,7 +1,9 @@
-//! The `warpsim` command, with a file for each subcommand. It is no part of the library's API.
+//! The `warpsim` command, for a program that adds a [`policy`](crate::policy) to it.
 
+mod compare;
 mod convert;
 mod dump;
+mod explain;
 mod gpus;
 mod info;
 mod occupancy;
@@ -9,12 +11,14 @@ mod options;
 mod output;
 mod pattern;
 mod progress;
+mod reporting;
 mod run;
+mod sweep;
 mod validate;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
 
 /// Replays GPU traces through a model of the coalescer, L1, L2 and DRAM.
@@ -29,6 +33,9 @@ struct Arguments {
 enum Command {
     Run(run::Run),
     Pattern(pattern::Pattern),
+    Explain(explain::Explain),
+    Compare(compare::Compare),
+    Sweep(sweep::Sweep),
     Occupancy(occupancy::Occupancy),
     Validate(validate::Validate),
     Convert(convert::Convert),
@@ -37,11 +44,16 @@ enum Command {
     Gpus(gpus::Gpus),
 }
 
+/// Runs the command on the process's arguments.
 pub fn main() -> ExitCode {
-    let (command, mut out) = (Arguments::parse().command, Output::new());
+    let (matches, mut out) = (Arguments::command().get_matches(), Output::new());
+    let command = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let done = match command {
         Command::Run(run) => run.execute(&mut out),
         Command::Pattern(pattern) => pattern.execute(&mut out),
+        Command::Explain(explain) => explain.execute(&mut out),
+        Command::Compare(compare) => compare.execute(&mut out, matches.subcommand().map_or(&matches, |(_, own)| own)),
+        Command::Sweep(sweep) => sweep.execute(&mut out),
         Command::Occupancy(occupancy) => occupancy.execute(&mut out),
         Command::Validate(validate) => validate.execute(&mut out),
         Command::Convert(convert) => convert.execute(&mut out),

@@ -1,6 +1,6 @@
 use super::{
     Output,
-    options::{self, Format, GpuOptions},
+    options::{Format, GpuOptions},
 };
 use crate::{Result, analysis::occupancy::OccupancyStudy, report, trace::Launch};
 
@@ -8,7 +8,7 @@ use crate::{Result, analysis::occupancy::OccupancyStudy, report, trace::Launch};
 #[derive(clap::Args)]
 pub(super) struct Occupancy {
     /// Threads in a block
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = options::dimensions)]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = crate::analysis::workload::dimensions)]
     block: [u32; 3],
     /// Registers for each thread, as `nvcc -Xptxas -v` prints them
     #[arg(long, value_name = "N")]

@@ -8,7 +8,13 @@ use std::{
 use clap::{Args, ValueEnum};
 
 use super::{Output, progress};
-use crate::{Config, Report, Result, Simulation, Trace, source, text};
+use crate::{
+    Config, Error, Report, Result, Simulation, Trace,
+    analysis::workload::{PatternLaunch, dimensions},
+    draft::Draft,
+    source::{self, pattern::parse_number},
+    text,
+};
 
 #[derive(Args)]
 pub(super) struct GpuOptions {
@@ -27,7 +33,7 @@ pub(super) struct GpuOptions {
 pub(super) struct KernelOptions {
     /// Only these launches: an index from 0, a range such as 3-7, or part of a name; can be repeated
     #[arg(long, value_name = "WHICH")]
-    kernel: Vec<String>,
+    pub kernel: Vec<String>,
 }
 
 #[derive(Args)]
@@ -42,6 +48,29 @@ pub(super) struct SimulationOptions {
     /// How to print the results
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     pub format: Format,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Launching a pattern")]
+pub(super) struct PatternOptions {
+    /// Blocks in the grid [default: 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    grid: Option<[u32; 3]>,
+    /// Threads in a block [default: 32]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    block: Option<[u32; 3]>,
+    /// Registers for each thread [default: 16]
+    #[arg(long, value_name = "N")]
+    registers: Option<u32>,
+    /// Shared memory for each block [default: what the shared arrays take]
+    #[arg(long, value_name = "N")]
+    shared_bytes: Option<u32>,
+    /// Give a constant a value; can be repeated
+    #[arg(short = 'D', long, value_name = "NAME=VALUE", value_parser = definition)]
+    define: Vec<(String, i64)>,
+    /// Chooses what random(n) gives [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,16 +89,42 @@ pub(super) fn announce(out: &mut Output, path: &Path, trace: &Trace) -> Result<(
     out.print(format_args!("Wrote {path}: {}, {}\n", text::counted(kernels, "kernel"), text::bytes(trace.file_bytes())))
 }
 
-pub(super) fn dimensions(text: &str) -> std::result::Result<[u32; 3], &'static str> {
-    let (mut sides, cure) = ([1; 3], "write one to three positive numbers, as in 256 or 16,16");
-    for (axis, side) in text.split(',').enumerate() {
-        let is_thousands = axis > 0 && side.starts_with('0');
-        *sides.get_mut(axis).ok_or(cure)? = side.trim().parse().ok().filter(|&n| n > 0 && !is_thousands).ok_or(cure)?;
+/// Refuses an output that is an input or another output too, or that cannot be written.
+pub(super) fn check_outputs<'a>(
+    inputs: impl Iterator<Item = &'a Path>,
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let (inputs, mut earlier): (Vec<_>, Vec<_>) = (inputs.collect(), Vec::new());
+    for output in outputs {
+        inputs.iter().try_for_each(|input| source::check_distinct(input, output))?;
+        if earlier.contains(&std::path::absolute(output).ok()) {
+            return Err(Error::input(format!("{} is named for two outputs; give each its own", output.display())));
+        }
+        earlier.push(std::path::absolute(output).ok());
+        Draft::create(output)?;
     }
-    Ok(sides)
+    Ok(())
+}
+
+fn definition(text: &str) -> std::result::Result<(String, i64), &'static str> {
+    let parts =
+        text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), parse_number(value.trim())?)));
+    let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    parts.filter(|(name, _)| is_name(name)).ok_or("write a name and a whole number, as in N=1024")
+}
+
+impl PatternOptions {
+    pub(super) fn launch(&self) -> PatternLaunch {
+        let Self { grid, block, registers, shared_bytes, seed, .. } = *self;
+        PatternLaunch { grid, block, registers, shared_bytes, defines: self.define.clone(), seed }
+    }
 }
 
 impl GpuOptions {
+    pub(super) fn file(&self) -> Option<&PathBuf> {
+        self.config.as_ref()
+    }
+
     /// The user's settings come after `defaults`.
     pub(super) fn load(&self, defaults: &[&str]) -> Result<Config> {
         let base = self.config.as_ref().map_or_else(|| Config::preset(&self.gpu), Config::load)?;
@@ -84,19 +139,15 @@ impl KernelOptions {
 }
 
 impl SimulationOptions {
-    pub(super) fn print(&self, out: &mut Output, report: &Report) -> Result<()> {
-        match self.format {
-            Format::Text => out.print(report),
-            Format::Json => out.print(report.to_json()),
-            Format::Csv => out.print(report.to_csv()),
-        }
+    pub(super) fn simulation<'a>(&self, trace: &'a Trace, config: &'a Config) -> Result<Simulation<'a>> {
+        Ok(with_threads(Simulation::new(trace, config).kernels(self.kernels.select(trace)?), self.threads))
     }
 
     pub(super) fn simulate(&self, trace: &Trace, config: &Config) -> Result<Report> {
-        let mut simulation = Simulation::new(trace, config).kernels(self.kernels.select(trace)?);
-        if let Some(threads) = self.threads {
-            simulation = simulation.threads(threads.get());
-        }
-        simulation.run_with_progress(&progress::bar("simulating"))
+        self.simulation(trace, config)?.run_with(&progress::bar("simulating"), None)
     }
+}
+
+pub(super) fn with_threads(simulation: Simulation, threads: Option<NonZeroUsize>) -> Simulation {
+    if let Some(threads) = threads { simulation.threads(threads.get()) } else { simulation }
 }

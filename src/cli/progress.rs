@@ -2,10 +2,15 @@
 
 use std::{
     cell::OnceCell,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use signal_hook::{consts::TERM_SIGNALS, flag};
 
 const QUIET: Duration = Duration::from_millis(500);
 
@@ -18,8 +23,21 @@ pub(super) fn bar(doing: &'static str) -> impl Fn(u64, u64) -> bool {
                 || ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left").expect("a valid template");
             let new =
                 || ProgressBar::new(all).with_style(style()).with_message(doing).with_finish(ProgressFinish::AndClear);
-            bar.get_or_init(new).set_position(done);
+            bar.get_or_init(new).update(|state| {
+                state.set_len(all);
+                state.set_pos(done);
+            });
         }
         true
     }
+}
+
+/// For work that has a draft to remove. The first Ctrl-C asks it to stop, and a second ends the process.
+pub(super) fn interruptible_bar(doing: &'static str) -> impl Fn(u64, u64) -> bool {
+    let (interrupted, bar) = (Arc::new(AtomicBool::new(false)), bar(doing));
+    for &signal in TERM_SIGNALS {
+        _ = flag::register_conditional_default(signal, interrupted.clone());
+        _ = flag::register(signal, interrupted.clone());
+    }
+    move |done, all| bar(done, all) && !interrupted.load(Relaxed)
 }

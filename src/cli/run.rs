@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use super::{
-    Output,
-    options::{self, SimulationOptions},
+    Output, options,
+    reporting::{Extras, Reporting},
 };
-use crate::Result;
+use crate::{Error, Result, analysis::workload::is_pattern};
 
 /// Simulate a trace, and report requests, hit rates, traffic and cycles
 #[derive(clap::Args)]
@@ -12,13 +12,18 @@ pub(super) struct Run {
     /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
     trace: PathBuf,
     #[command(flatten)]
-    options: SimulationOptions,
+    reporting: Reporting,
 }
 
 impl Run {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let config = self.options.gpu.load(&[])?;
-        let report = self.options.simulate(&options::open(&self.trace)?, &config)?;
-        self.options.print(out, &report)
+        if is_pattern(&self.trace) {
+            return Err(Error::input(format!(
+                "{0} is a pattern; run it with `warpsim pattern -f {0}`",
+                self.trace.display()
+            )));
+        }
+        let config = self.reporting.prepare(Some(&self.trace))?;
+        self.reporting.report(out, &options::open(&self.trace)?, &config, Extras::default())
     }
 }

@@ -106,7 +106,26 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
         || "the half-warp rules are defined for a `line` of 128 B and a `sector` of 32 B; keep those".into(),
     )?;
     granules(gpu)?;
+    policies(gpu)?;
     capacities(gpu)
+}
+
+fn policies(gpu: &Hardware) -> Checked {
+    for policy in crate::policy::registered() {
+        let parameters = gpu.policy_parameters(&policy.name);
+        let keys: Vec<_> = parameters.keys().map(|field| format!("policy.{}.{field}", policy.name)).collect();
+        let message = match (policy.build)(parameters.clone()) {
+            Ok(_) => continue,
+            // A config that was made before the policy was registered lacks its keys.
+            Err(_) if parameters.is_empty() => "it was registered after this config was made; register it first".into(),
+            Err(error) => error.message().to_owned(),
+        };
+        let chosen = [gpu.l1.replacement, gpu.l2.replacement].iter().any(|choice| choice.is_called(&policy.name));
+        if chosen || !parameters.is_empty() {
+            return Err(Fault { keys, message: format!("the policy `{}`: {message}", policy.name) });
+        }
+    }
+    Ok(())
 }
 
 fn granules(gpu: &Hardware) -> Checked {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Size;
+use super::{Replacement, Size};
 use crate::trace::Class;
 
 macro_rules! tables {
@@ -29,7 +29,6 @@ choices! {
     BankRule { Groups, HalfWarpDoubles, WideBanks, OneBroadcast }
     GlobalLoads { All, Hinted }
     Indexing { Hashed, Linear, Xor }
-    Replacement { Lru, Fifo, Random }
     L1Write { Through, Around, Evict, Back }
     L2Write { Back, Through }
     MshrKind { Line, Sector, Instruction }
@@ -53,6 +52,7 @@ tables! {
         crossbar: CrossbarConfig,
         l2: L2Config,
         dram: DramConfig,
+        policy: Option<toml::Table>,
     }
     SmConfig {
         count: u32,
@@ -153,6 +153,7 @@ tables! {
         partial_share: f64,
         partial_reads: bool,
         keep_between_kernels: bool,
+        host_copies_warm: bool,
         latency_cycles: u32,
         request_cycles: f64,
         read_sector_cycles: f64,

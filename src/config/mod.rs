@@ -3,12 +3,14 @@
 mod check;
 mod hardware;
 mod presets;
+mod replacement;
 mod settings;
 mod size;
 
 use std::path::Path;
 
 pub(crate) use hardware::*;
+pub(crate) use replacement::{BUILT_IN_POLICIES, Replacement};
 use settings::Settings;
 pub(crate) use size::Size;
 
@@ -76,6 +78,11 @@ impl Config {
     /// Whether the preset that it starts from was compared with a real GPU's counters, and not only built from documents.
     pub fn is_checked_against_hardware(&self) -> bool {
         self.hardware.basis == Basis::Hardware
+    }
+
+    /// Every key with its value.
+    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &toml::Value)> {
+        self.settings.values()
     }
 
     /// Every setting, with its comment, as a file that [`Config::load`] reads.

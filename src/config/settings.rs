@@ -99,8 +99,14 @@ fn parse(name: String, text: String) -> Result<Vec<Setting>> {
 impl Settings {
     pub(super) fn preset(name: &str) -> Result<Self> {
         let (preset, text) = presets::find(name)?;
-        let all = parse(format!("configs/{preset}.toml"), text.to_owned())?;
+        let mut all = parse(format!("configs/{preset}.toml"), text.to_owned())?;
         if preset == presets::ROOT {
+            for policy in crate::policy::registered() {
+                all.extend(policy.defaults.into_iter().map(|(field, value)| {
+                    let key = format!("policy.{}.{field}", policy.name);
+                    Setting { origin: Origin::Flag(key.clone()), key, value, change: 0 }
+                }));
+            }
             return Ok(Self { preset, all, changes: 0 });
         }
         Ok(Self { preset, ..Self::layered(all, Path::new(""), 0)? })
@@ -208,6 +214,10 @@ impl Settings {
     pub(super) fn blame(&self, keys: &[String], message: &str) -> Error {
         let latest = self.all.iter().filter(|setting| keys.contains(&setting.key)).max_by_key(|setting| setting.change);
         latest.map_or_else(|| Error::input(message), |setting| setting.origin.error(message))
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.all.iter().map(|setting| (&*setting.key, &setting.value))
     }
 
     pub(super) fn to_toml(&self) -> String {

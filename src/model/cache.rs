@@ -192,10 +192,25 @@ impl<T: Copy + Zeroable> Cache<T> {
     /// Tells the replacement policy of a hit.
     #[inline(always)]
     pub(crate) fn touch(&mut self, slot: Slot) {
-        if self.replacement == Replacement::Lru {
-            let top = self.ways;
-            promote(self.set_mut(slot.set), slot.way as usize, top);
+        if matches!(self.replacement, Replacement::Lru) {
+            self.promote(slot);
         }
+    }
+
+    /// Makes a line its set's last victim.
+    #[inline(always)]
+    pub(crate) fn promote(&mut self, slot: Slot) {
+        let top = self.ways;
+        promote(self.set_mut(slot.set), slot.way as usize, top);
+    }
+
+    /// A set's lines from oldest to newest, unless it has an empty way.
+    pub(crate) fn full_set(&mut self, set: u32) -> Option<Vec<Slot>> {
+        let mut slots = vec![self.slot(set, 0); self.ways];
+        for way in 0..self.ways {
+            slots[(*rank(self.set_mut(set), way) as usize).checked_sub(1)?] = self.slot(set, way);
+        }
+        Some(slots)
     }
 
     /// Makes a line its set's next victim.
@@ -220,7 +235,7 @@ impl<T: Copy + Zeroable> Cache<T> {
     #[inline(always)]
     pub(crate) fn insert(&mut self, set: u32, line: Line, state: T, now: Cycle) -> (Slot, Option<Entry<T>>) {
         let (ways, mut way) = (self.ways, first_way(self.set(set), is_empty_or_oldest, |_| true).unwrap_or(0));
-        if self.replacement == Replacement::Random && *rank(self.set_mut(set), way) != 0 {
+        if matches!(self.replacement, Replacement::Random) && *rank(self.set_mut(set), way) != 0 {
             way = (mix(stir(line) ^ now) >> 32) as usize % ways;
         }
         let (slot, groups) = (self.slot(set, way), self.set_mut(set));

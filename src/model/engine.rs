@@ -11,17 +11,19 @@ use crossbeam::utils::CachePadded;
 use super::{
     crew::Crew,
     dispatch::Dispatcher,
+    geometry::Geometry,
     memory::{AddressMap, Shard},
     occupancy::{USUAL_REGISTERS, occupancy},
-    request::Request,
+    request::{Kind, Request},
     sm::{Program, SmShare},
     time::{Cycle, NEVER, TIME_BITS},
+    watch::{Accounts, Observations, Origin, Transfer, Watch},
 };
 use crate::{
     Error, Result,
     config::Hardware,
     report::{Counters, KernelReport},
-    trace::Kernel,
+    trace::{Allocation, Kernel},
 };
 
 /// Bounds the buckets that requests are sorted into.
@@ -47,9 +49,18 @@ fn lock<T>(mutex: &Owned<T>) -> MutexGuard<'_, T> {
 /// What outlasts a kernel: the time, and the memory beyond the SMs.
 pub(crate) struct Gpu<'a> {
     hardware: &'a Hardware,
+    watch: &'a Watch,
     map: AddressMap,
     shards: Vec<Owned<Shard<'a>>>,
     now: Cycle,
+}
+
+/// Is told of a kernel's run as it goes, and ends it by returning an error.
+pub(crate) trait Listener {
+    fn progress(&mut self, records: u64) -> Result<()>;
+
+    /// DRAM's latest transfers in order of time, if they are watched.
+    fn transfers(&mut self, transfers: &[Transfer]) -> Result<()>;
 }
 
 struct Ending {
@@ -68,22 +79,57 @@ struct Run<'a, 'gpu> {
 }
 
 impl<'a> Gpu<'a> {
-    pub(crate) fn new(hardware: &'a Hardware, threads: usize) -> Self {
+    pub(crate) fn new(hardware: &'a Hardware, watch: &'a Watch, threads: usize) -> Self {
         let threads = threads.clamp(1, hardware.sm.count as usize);
         let map = AddressMap::new(hardware, threads);
-        let shards = (0..threads).map(|index| Mutex::new(Shard::new(hardware, &map, index)).into()).collect();
-        Self { hardware, map, shards, now: 0 }
+        let shards = (0..threads).map(|index| Mutex::new(Shard::new(hardware, watch, &map, index)).into()).collect();
+        Self { hardware, watch, map, shards, now: 0 }
     }
 
-    /// `progress` is told the records done so far, and ends the run by returning false.
-    pub(crate) fn run(&mut self, kernel: &Kernel, progress: &dyn Fn(u64) -> bool) -> Result<KernelReport> {
+    /// Leaves in L2 what fits of the end of a copy from the host, if the config says that copies warm it.
+    pub(crate) fn copy_from_host(&mut self, address: u64, bytes: u64) {
+        let (gpu, end) = (self.hardware, address.saturating_add(bytes));
+        let (geometry, start) = (Geometry::new(gpu.line, gpu.sector), address.max(end.saturating_sub(gpu.l2.size.0)));
+        if !gpu.l2.host_copies_warm || start == end {
+            return;
+        }
+        let (first, last) = (start >> geometry.sector_bits, (end - 1) >> geometry.sector_bits);
+        let (bits, origin) =
+            (geometry.line_bits - geometry.sector_bits, Origin { instruction: u32::MAX, ..Origin::default() });
+        for line in first >> bits..=last >> bits {
+            let copied = |sector: &u64| (first..=last).contains(&(line << bits | sector));
+            let sectors = (0..1 << bits).filter(copied).fold(0, |all, sector| all | 1 << sector);
+            let (home_slice, set) = self.map.slice_and_set(line);
+            let request = Request {
+                time: self.now,
+                line,
+                home_slice,
+                set,
+                kind: Kind::Write,
+                sectors,
+                origin,
+                ..Request::default()
+            };
+            lock(&self.shards[self.map.shard(home_slice)]).copy_from_host(&request);
+        }
+    }
+
+    /// `arrays` are in order of address, and do not overlap.
+    pub(crate) fn run(
+        &mut self,
+        kernel: &Kernel,
+        arrays: &[Allocation],
+        listener: &mut dyn Listener,
+    ) -> Result<(KernelReport, Observations)> {
         let (gpu, launch, start) = (self.hardware, kernel.launch(), self.now);
         let occupancy = occupancy(gpu, launch)?;
-        let program = Program::new(gpu, kernel, &occupancy, start)?;
+        let program = Program::new(gpu, self.watch, kernel, &occupancy, start)?;
+        let accounts = Accounts::new(arrays, kernel.instructions().len());
+        self.shards.iter().for_each(|shard| lock(shard).begin_kernel(start, kernel.instructions()));
         let sms_per_share = (gpu.sm.count as usize).div_ceil(self.shards.len());
         let share = |n: usize| {
             let sms = n * sms_per_share..((n + 1) * sms_per_share).min(gpu.sm.count as usize);
-            Mutex::new(SmShare::new(&program, &self.map, sms)).into()
+            Mutex::new(SmShare::new(&program, &self.map, &accounts, sms)).into()
         };
         let mail = self.shards.iter().map(|_| self.shards.iter().map(|_| Owned::default()).collect()).collect();
         let run =
@@ -95,17 +141,17 @@ impl<'a> Gpu<'a> {
         let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles;
         let epoch = round_trip.min(gpu.dispatch.latency_cycles).min(MAX_EPOCH_CYCLES).into();
         let threaded = kernel.records() >= RECORDS_FOR_THREADS && kernel.stored_blocks() > 1;
-        let lead = |crew: &Crew<Phase>| run.to_end(crew, &mut dispatcher, start, epoch, progress);
+        let lead = |crew: &Crew<Phase>| run.to_end(crew, &mut dispatcher, start, epoch, listener);
         let ending = Crew::with(self.shards.len(), threaded, |phase, share| run.work(phase, share), lead)?;
 
         dispatcher.finish(kernel.stored_blocks())?;
 
         // A kernel ends with its last warp, as a profiler has it, unless L1s then still had lines to write back.
-        let mut report = KernelReport::new(kernel, occupancy);
+        let (mut report, mut observations) = (KernelReport::new(kernel, occupancy), Observations::default());
         for share in &run.shares {
-            let share = lock(share);
+            let mut share = lock(share);
             assert!(share.is_done(), "the run ended with a block unfinished");
-            report.counters += &share.context.counters;
+            share.hand_in(&mut observations);
             for (last_exit, active) in share.activity() {
                 report.cycles = report.cycles.max(last_exit - start);
                 report.busiest_sm_cycles = report.busiest_sm_cycles.max(active);
@@ -114,14 +160,21 @@ impl<'a> Gpu<'a> {
         if ending.flushed_lines {
             (report.cycles, report.busiest_sm_cycles) = (ending.settled - start, ending.settled - start);
         }
-        for shard in &self.shards {
-            let mut shard = lock(shard);
-            report.counters += &std::mem::take::<Counters>(&mut shard.counters);
-            shard.end_kernel();
-        }
+        self.shards.iter().for_each(|shard| lock(shard).end_kernel(&mut observations));
         if !gpu.has_l1() {
-            (report.counters.l1.load, report.counters.l1.local_load) = Default::default();
+            observations
+                .ledger
+                .0
+                .iter_mut()
+                .for_each(|Counters { l1, .. }| (l1.load, l1.local_load) = Default::default());
         }
+        if self.watch.accounts {
+            observations.owners = accounts.owners()?;
+        }
+        if let Some(journal) = &mut observations.journal {
+            journal.kernel_start = start;
+        }
+        report.counters = observations.ledger.total();
         report.counters.dram.code_read_sectors = program.code_sectors;
         report.counters.dram.code_read_bytes = program.code_sectors * gpu.sector.0;
         report.microseconds = report.cycles as f64 / gpu.clock_mhz;
@@ -138,7 +191,7 @@ impl<'a> Gpu<'a> {
             report.notes.push("The trace gives no shared memory size; occupancy assumes none.".into());
         }
         self.now = ending.settled.max(start + report.cycles);
-        Ok(report)
+        Ok((report, observations))
     }
 }
 
@@ -165,8 +218,9 @@ impl<'a> Run<'a, '_> {
         dispatcher: &mut Dispatcher,
         mut start: Cycle,
         epoch: Cycle,
-        progress: &dyn Fn(u64) -> bool,
+        listener: &mut dyn Listener,
     ) -> Result<Ending> {
+        let mut transfers = Vec::new();
         let (mut events, mut records, mut settled, mut flushed) = (u64::MAX, 0, start, None);
         for round in 1u64.. {
             let end = start + epoch;
@@ -183,8 +237,15 @@ impl<'a> Run<'a, '_> {
             let mut next = NEVER;
             if requests > 0 {
                 crew.run(Phase::Memory { start, end }, requests >= EVENTS_FOR_THREADS);
-                for answers in self.shards.iter().map(|shard| lock(shard).answers.clone()) {
-                    (next, settled) = (next.min(*answers.start()), settled.max(*answers.end()));
+                for mut shard in self.shards.iter().map(lock) {
+                    (next, settled) = (next.min(*shard.answers.start()), settled.max(*shard.answers.end()));
+                    shard.take_transfers(&mut transfers);
+                }
+                if !transfers.is_empty() {
+                    // A channel belongs to one shard, so this order is the same for any number of them.
+                    transfers.sort_by_key(|transfer| (transfer.time, transfer.channel));
+                    listener.transfers(&transfers)?;
+                    transfers.clear();
                 }
             }
             let mut shares: Vec<_> = self.shares.iter().map(lock).collect();
@@ -204,8 +265,8 @@ impl<'a> Run<'a, '_> {
                 return Err(Error::input(
                     "the run passes 2^42 cycles, more than the model can time; select fewer kernels",
                 ));
-            } else if round % u64::from(EPOCHS_BETWEEN_REPORTS) == 0 && !progress(records) {
-                return Err(Error::interrupted());
+            } else if round % u64::from(EPOCHS_BETWEEN_REPORTS) == 0 {
+                listener.progress(records)?;
             }
         }
         Ok(Ending { settled, flushed_lines: flushed == Some(true) })

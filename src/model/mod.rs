@@ -14,7 +14,13 @@ mod prefetch;
 mod request;
 mod ring;
 mod sm;
+mod steering;
 mod time;
+pub(crate) mod watch;
 
-pub(crate) use engine::Gpu;
+pub(crate) use engine::{Gpu, Listener};
+pub(crate) use geometry::Geometry;
+pub(crate) use request::Served;
+pub(crate) use ring::Ticket;
 pub use sm::floor;
+pub(crate) use sm::{Wait, Wavefronts};

@@ -4,6 +4,7 @@ use super::{
     geometry::{self, Line, Parts, Sectors},
     ring::Ticket,
     time::Cycle,
+    watch::Origin,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,6 +21,17 @@ impl Kind {
     pub(crate) fn returns_data(self) -> bool {
         matches!(self, Self::Read | Self::Atomic)
     }
+}
+
+/// Where L2 found what a request asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Served {
+    #[default]
+    Hit,
+    /// It waited for a fetch that L2 had under way, or shared another request's answer.
+    Merged,
+    OtherPartition,
+    Dram,
 }
 
 /// Some sectors of one line.
@@ -41,6 +53,7 @@ pub(crate) struct Request {
     pub partial: Sectors,
     /// For an atomic: passes over sectors. For a read: the fill that it asks of L2.
     pub detail: u8,
+    pub origin: Origin,
 }
 
 impl Request {

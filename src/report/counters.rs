@@ -90,6 +90,8 @@ counters! {
         bytes_used: u64,
         /// The transactions' bytes.
         bytes_moved: u64,
+        /// The fewest sectors that could hold each request's distinct bytes.
+        ideal_sectors: u64,
     } + efficiency
 
     /// Accesses to shared memory.
@@ -142,6 +144,56 @@ counters! {
         merged: u64,
         /// The lookup started a fetch.
         miss: u64,
+    }
+
+    /// What an instruction, a source line or an array cost.
+    Cost {
+        /// Warp instructions with an active lane, in any space.
+        requests: u64,
+        /// Sectors that global and local requests moved.
+        sectors: u64,
+        /// The fewest that could have held their bytes.
+        ideal_sectors: u64,
+        /// Global and local loads in L1.
+        l1_load: Lookups,
+        /// Reads in L2.
+        l2_read: Lookups,
+        /// Atomics and reductions in L2.
+        l2_atomic: Lookups,
+        /// Sectors written to L2.
+        l2_write_sectors: u64,
+        /// Bytes read from DRAM.
+        dram_read_bytes: u64,
+        /// Bytes written back to DRAM, of lines that it was the last to write.
+        dram_write_bytes: u64,
+        /// Passes over shared memory's banks.
+        wavefronts: u64,
+        /// The wavefronts above the ideal.
+        conflicts: u64,
+        /// Extra passes, by cause.
+        serialisation: Serialisation,
+        /// Cycles that warps waited for it: for its data, for its turn in L1, or at it as a barrier.
+        stall_cycles: u64,
+    }
+
+    /// Why lookups missed at each level.
+    MissCausesByLevel {
+        /// These add up to `l1_load.miss`.
+        l1: MissCauses,
+        /// These add up to `l2_read.miss`.
+        l2: MissCauses,
+    }
+
+    /// Why lookups missed.
+    MissCauses {
+        /// This cache had never been asked for the sector.
+        first_touch: u64,
+        /// A fully associative LRU cache of this size would have missed too.
+        capacity: u64,
+        /// That cache would have hit: a crowded set, the policy or a write removed the line.
+        conflict: u64,
+        /// The load passed the cache by.
+        bypassed: u64,
     }
 
     /// L1 and its queue to L2.
@@ -222,7 +274,7 @@ counters! {
 }
 
 /// Zero out of zero is zero.
-pub(super) fn ratio(part: u64, whole: u64) -> f64 {
+pub(crate) fn ratio(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 
@@ -230,6 +282,61 @@ impl Accesses {
     /// Bytes used over bytes moved, or zero without any.
     pub fn efficiency(&self) -> f64 {
         ratio(self.bytes_used, self.bytes_moved)
+    }
+}
+
+impl WarpCycles {
+    pub(crate) fn stalled(&self) -> u64 {
+        self.memory + self.mshrs + self.barrier
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.stalled() + self.issue
+    }
+}
+
+impl MissCauses {
+    pub(crate) fn total(&self) -> u64 {
+        self.first_touch + self.capacity + self.conflict + self.bypassed
+    }
+}
+
+impl Counters {
+    /// Every global and local access.
+    pub(crate) fn accesses(&self) -> Accesses {
+        let (Self { global, local, .. }, mut all) = (self, Accesses::default());
+        let kinds =
+            [&global.load, &global.store, &global.atomic, &global.prefetch, &global.bulk_load, &global.bulk_store];
+        kinds.into_iter().chain([&local.load, &local.store]).for_each(|kind| all += kind);
+        all
+    }
+
+    /// Global and local loads.
+    pub(crate) fn l1_lookups(&self) -> Lookups {
+        let mut all = self.l1.load.clone();
+        all += &self.l1.local_load;
+        all
+    }
+}
+
+impl Cost {
+    pub(crate) fn of(counters: &Counters, sector_bytes: u64) -> Self {
+        let (Counters { shared, constant, l2, dram, .. }, accesses) = (counters, counters.accesses());
+        Self {
+            requests: accesses.requests + shared.requests + constant.requests,
+            sectors: accesses.bytes_moved / sector_bytes,
+            ideal_sectors: accesses.ideal_sectors,
+            l1_load: counters.l1_lookups(),
+            l2_read: l2.read.clone(),
+            l2_atomic: l2.atomic.clone(),
+            l2_write_sectors: l2.write_sectors,
+            dram_read_bytes: dram.read_bytes,
+            dram_write_bytes: dram.write_bytes,
+            wavefronts: shared.wavefronts,
+            conflicts: shared.conflicts,
+            serialisation: counters.serialisation.clone(),
+            stall_cycles: counters.warp_cycles.stalled(),
+        }
     }
 }
 

@@ -1,16 +1,23 @@
 //! The result of a simulation, and its renderings. `docs/output.md` describes the JSON and CSV fields.
 
+pub(crate) mod attribution;
+mod breakdown;
 mod counters;
+pub(crate) mod dram_trace;
+pub(crate) mod html;
 pub(crate) mod nsight;
+mod sources;
 mod spreadsheet;
 mod summary;
 
 use std::collections::BTreeMap;
 
+pub use attribution::{Attribution, Finding, Part};
+pub(crate) use breakdown::{By, Detail};
 pub use counters::*;
 use serde::Serialize;
-pub(crate) use spreadsheet::to_csv;
-
+pub(crate) use sources::Sources;
+pub(crate) use spreadsheet::{rows_to_csv, to_csv};
 pub(crate) use summary::basis;
 
 use crate::{Config, trace::Kernel};
@@ -69,6 +76,9 @@ pub struct KernelReport {
     pub(crate) pattern_arrays: Vec<PatternArray>,
     /// What the trace lacks or the model leaves out, as far as it touches this launch.
     pub notes: Vec<String>,
+    /// After [`Simulation::attribute`](crate::Simulation::attribute).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attribution: Option<Attribution>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -145,6 +155,7 @@ impl KernelReport {
             nsight: BTreeMap::new(),
             pattern_arrays: Vec::new(),
             notes: launch.notes.clone(),
+            attribution: None,
         }
     }
 }
@@ -170,6 +181,13 @@ impl Report {
         }
     }
 
+    /// The launches, longest first.
+    pub(crate) fn ranked(&self) -> Vec<&KernelReport> {
+        let mut ranked: Vec<_> = self.kernels.iter().collect();
+        ranked.sort_by_key(|kernel| std::cmp::Reverse(kernel.cycles));
+        ranked
+    }
+
     /// Everything, as one JSON object.
     pub fn to_json(&self) -> String {
         to_json(self)
@@ -177,7 +195,9 @@ impl Report {
 
     /// One row for each launch. Columns are the JSON fields, joined by dots.
     pub fn to_csv(&self) -> String {
-        to_csv(&self.gpu, &self.kernels)
+        let plain =
+            |kernel: &KernelReport| KernelReport { pattern_arrays: Vec::new(), attribution: None, ..kernel.clone() };
+        to_csv(&self.gpu, &self.kernels.iter().map(plain).collect::<Vec<_>>())
     }
 }
 

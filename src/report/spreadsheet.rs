@@ -1,7 +1,8 @@
 //! Results as CSV.
 
+use hashbrown::HashMap;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 /// A spreadsheet would run text that starts like a formula.
 fn inert(text: &str) -> String {
@@ -18,29 +19,45 @@ fn cell(value: &Value) -> String {
     }
 }
 
-fn flatten(column: &str, value: &Value, cells: &mut Vec<(String, String)>) {
-    match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| flatten(&format!("{column}.{key}"), value, cells))
-        }
-        _ => cells.push((column.trim_start_matches('.').to_owned(), cell(value))),
-    }
+/// The fields that hold no others, with their names joined by dots.
+pub(super) fn leaves(value: &Value) -> Vec<(String, &Value)> {
+    let Value::Object(fields) = value else { return vec![(String::new(), value)] };
+    let named = |key: &String, inner: String| if inner.is_empty() { key.clone() } else { format!("{key}.{inner}") };
+    fields
+        .iter()
+        .flat_map(|(key, value)| leaves(value).into_iter().map(move |(inner, leaf)| (named(key, inner), leaf)))
+        .collect()
 }
 
-/// A heading, and a row for each of `rows`, whose nested fields are joined by dots.
+/// A heading, and a row for each of `rows`, after the GPU's name.
 pub(crate) fn to_csv(gpu: &str, rows: &[impl Serialize]) -> String {
+    let with_gpu = |row| {
+        let mut fields = Map::from_iter([("gpu".to_owned(), gpu.into())]);
+        fields.extend(serde_json::from_value::<Map<_, _>>(json!(row)).unwrap_or_default());
+        Value::Object(fields)
+    };
+    rows_to_csv(rows.iter().map(with_gpu))
+}
+
+/// Nested fields are joined by dots. A row that lacks a field has an empty cell.
+pub(crate) fn rows_to_csv(rows: impl Iterator<Item = Value>) -> String {
+    let (mut columns, mut table) = (HashMap::<String, usize>::new(), Vec::new());
+    for row in rows {
+        let placed = table.push_mut(Vec::new());
+        for (column, value) in leaves(&row) {
+            let unused = columns.len();
+            let position = *columns.entry(column).or_insert(unused);
+            placed.resize(columns.len(), String::new());
+            placed[position] = cell(value);
+        }
+    }
+    let mut heading = vec![String::new(); columns.len()];
+    columns.iter().for_each(|(column, &position)| heading[position] = inert(column));
     let write = || -> Result<String, Box<dyn std::error::Error>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        for (position, row) in rows.iter().enumerate() {
-            let mut cells = vec![("gpu".to_owned(), inert(gpu))];
-            flatten("", &serde_json::to_value(row)?, &mut cells);
-            if cells[1..].iter().any(|(column, _)| column == "gpu") {
-                cells.remove(0);
-            }
-            if position == 0 {
-                writer.write_record(cells.iter().map(|(column, _)| column))?;
-            }
-            writer.write_record(cells.iter().map(|(_, cell)| cell))?;
+        for mut row in [heading].into_iter().filter(|heading| !heading.is_empty()).chain(table) {
+            row.resize(columns.len(), String::new());
+            writer.write_record(row)?;
         }
         Ok(String::from_utf8(writer.into_inner()?)?)
     };

@@ -1,16 +1,23 @@
 //! Results as text: one screen for each launch.
 
-use std::fmt::{self, Formatter};
+use std::{
+    collections::BTreeSet,
+    fmt::{self, Formatter},
+};
 
 use super::{
-    Accesses, Counters, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles, counters::ratio,
+    Accesses, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles,
+    counters::ratio,
 };
 use crate::{
     config::{CoalescingRule, Hardware},
-    text::{bytes, count, counted, excerpt, printable, table},
+    text::{bytes, count, counted, excerpt, percent, printable, table},
 };
 
 const NAME_CHARACTERS: usize = 90;
+/// Launches in the opening table, and launches with a screen of their own.
+const MOST_RANKED: usize = 25;
+const MOST_IN_FULL: usize = 10;
 
 /// What the GPU's generation changes in the text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,22 +51,72 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let several = self.kernels.len() > 1;
-        for kernel in &self.kernels {
-            let number = if several { format!("Kernel {}: ", kernel.index) } else { String::new() };
-            writeln!(f, "{number}{}", self.title(kernel))?;
-            launch(f, kernel)?;
-            levels(f, self.layout, &kernel.counters, kernel.cycles, kernel.microseconds)?;
-            kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
-            if several {
-                writeln!(f, "\n")?;
-            }
+        let (attribution, mut detail) =
+            (self.kernels.iter().find_map(|kernel| kernel.attribution.as_ref()), Detail::default());
+        (detail.findings, detail.misses) =
+            (attribution.is_some(), attribution.is_some_and(|first| first.miss_curves.is_some()));
+        self.write(f, &detail)
+    }
+}
+
+impl Report {
+    pub(crate) fn write(&self, f: &mut Formatter, detail: &Detail) -> fmt::Result {
+        if let [only] = &self.kernels[..] {
+            return self.write_kernel(f, only, detail);
         }
-        if self.kernels.len() != 1 {
-            writeln!(f, "All {} on {}", counted(self.kernels.len() as u64, "kernel"), printable(&self.gpu))?;
-            levels(f, self.layout, &self.total.counters, self.total.cycles, self.total.microseconds)?;
+        let (ranked, kernels) = (self.ranked(), counted(self.kernels.len() as u64, "kernel"));
+        writeln!(
+            f,
+            "{kernels} on {} ({}), longest first",
+            printable(&self.gpu),
+            basis(self.gpu_checked_against_hardware)
+        )?;
+        self.ranking(f, &ranked)?;
+        writeln!(f, "\n\nAll {kernels}")?;
+        levels(f, self.layout, &self.total.counters, self.total.cycles, self.total.microseconds)?;
+        let (shown, rest) = ranked.split_at(ranked.len().min(MOST_IN_FULL));
+        for kernel in shown {
+            write!(f, "\n\nKernel {}: ", kernel.index)?;
+            self.write_kernel(f, kernel, detail)?;
+        }
+        if !rest.is_empty() {
+            writeln!(
+                f,
+                "\n\nFor the other {}, use --kernel, --format or --html.",
+                counted(rest.len() as u64, "kernel")
+            )?;
+            let notes: BTreeSet<_> = rest.iter().flat_map(|kernel| &kernel.notes).collect();
+            notes.iter().try_for_each(|note| writeln!(f, "Note on some of them: {}", printable(note)))?;
         }
         Ok(())
+    }
+
+    fn write_kernel(&self, f: &mut Formatter, kernel: &KernelReport, detail: &Detail) -> fmt::Result {
+        writeln!(f, "{}", self.title(kernel))?;
+        launch(f, kernel)?;
+        levels(f, self.layout, &kernel.counters, kernel.cycles, kernel.microseconds)?;
+        kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
+        kernel.attribution.iter().try_for_each(|attribution| detail.write(f, attribution))
+    }
+
+    fn ranking(&self, f: &mut Formatter, ranked: &[&KernelReport]) -> fmt::Result {
+        let share = |cycles| percent(ratio(cycles, self.total.cycles));
+        let line = |kernel: &&KernelReport| {
+            let (counters, name) = (&kernel.counters, format!("  {} {}", kernel.index, excerpt(&kernel.name, 44)));
+            let [l1, l2] =
+                [&counters.l1_lookups(), &counters.l2.read].map(|level| percent(ratio(level.miss, level.total())));
+            let (efficiency, dram) = (
+                percent(counters.accesses().efficiency()),
+                bytes(counters.dram.read_bytes + counters.dram.write_bytes),
+            );
+            row([&name, &count(kernel.cycles), &share(kernel.cycles), &efficiency, &l1, &l2, &dram])
+        };
+        let (shown, rest) = ranked.split_at(ranked.len().min(MOST_RANKED));
+        let cycles = rest.iter().map(|kernel| kernel.cycles).sum();
+        let others = (!rest.is_empty())
+            .then(|| row([&format!("  {}", counted(rest.len() as u64, "other")), &count(cycles), &share(cycles)]));
+        let heading = row(["Kernel", "cycles", "share", "efficiency", "L1 misses", "L2 misses", "DRAM"]);
+        section(f, heading, shown.iter().map(line).chain(others))
     }
 }
 
@@ -226,7 +283,7 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
         writeln!(f, "{title:9} {} over all SMs, waiting for {cause}", counted(cycles, "cycle"))?;
     }
     let WarpCycles { memory, mshrs, barrier, issue } = *warp_cycles;
-    let share = |cycles: u64| format!("{:.1}%", 100.0 * ratio(cycles, memory + mshrs + barrier + issue));
+    let share = |cycles: u64| percent(ratio(cycles, warp_cycles.total()));
     writeln!(
         f,
         "Warp time {} memory, {} MSHRs, {} barriers, {} issue and arithmetic",

@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::words;
+
 /// An instruction that leaves a record. One program counter may have several, such as a generic
 /// load that reaches two spaces.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,6 +46,22 @@ impl Instruction {
     /// Whether later [`Step`](super::Step)s can wait for its result.
     pub fn returns_value(&self) -> bool {
         matches!(self.operation, Operation::Load | Operation::Atomic | Operation::MatrixLoad)
+    }
+
+    /// As in `global load of 4 B`.
+    pub(crate) fn describe(&self) -> String {
+        match self.operation {
+            Operation::Barrier { id, threads, waits } => {
+                let id = id.map_or(String::new(), |id| format!(" {id}"));
+                let threads = threads.map_or(String::new(), |threads| format!(" of {threads} threads"));
+                format!("{} barrier{id}{threads}", if waits { "wait at" } else { "arrive at" })
+            }
+            Operation::AsyncWait { pending } => format!("wait for all but {pending} copy groups"),
+            Operation::MatrixWait { .. } => "wait for matrix multiplications".to_owned(),
+            Operation::Branch { .. } => "branch".to_owned(),
+            operation if self.width == 0 => words(operation),
+            operation => format!("{} {} of {} B", words(self.space), words(operation), self.width),
+        }
     }
 
     pub(crate) fn has_lane_width(&self) -> bool {

@@ -69,6 +69,16 @@ impl Lanes {
         (lowest, Self { mask, layout: Layout::Offsets(offsets) })
     }
 
+    /// The address of the first active lane.
+    #[inline]
+    pub(crate) fn first_address(&self, base: u64) -> u64 {
+        match (self.mask.trailing_zeros() as usize % LANES, &self.layout) {
+            (0, Layout::Rows { .. }) => base,
+            (lane, Layout::Offsets(offsets)) => base.wrapping_add(offsets[lane]),
+            (lane, layout) => layout.addresses(base)[lane],
+        }
+    }
+
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let kind = if let Layout::Rows { row_bits, .. } = self.layout { row_bits } else { SCATTERED };
         if self.mask == u32::MAX {

@@ -36,6 +36,12 @@ pub struct Allocation {
     pub bytes: u64,
 }
 
+impl Allocation {
+    pub(crate) fn end(&self) -> u64 {
+        self.address.saturating_add(self.bytes)
+    }
+}
+
 /// A kernel launch. `None` means that the source did not say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -6,10 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tempfile::TempPath;
-
 use super::{Allocation, KernelWriter, Launch, Trace, frame, sections};
-use crate::{Error, Result};
+use crate::{Error, Result, draft::Draft};
 
 /// Streams a trace to disk. Nothing appears at the destination until [`TraceWriter::finish`]
 /// succeeds, so a failure leaves an earlier file whole.
@@ -32,7 +30,7 @@ pub struct TraceWriter {
     offset: u64,
     path: PathBuf,
     /// The file's name until it is whole. A temporary trace has none.
-    draft: Option<TempPath>,
+    draft: Option<Draft>,
     pub(super) directory: Vec<u8>,
     pub(super) kernel_unfinished: bool,
 }
@@ -41,17 +39,7 @@ impl TraceWriter {
     /// Starts a trace that will replace `path`.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        // Renaming over a device or a pipe would remove it.
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return Err(Error::input(format!(
-                "{} is not a regular file; name a .wtrace file to write",
-                path.display()
-            )));
-        }
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let create = |draft: &Path| File::options().read(true).write(true).create_new(true).open(draft);
-        let draft = tempfile::Builder::new().prefix(".warpsim-").suffix(".part").make_in(folder, create);
-        let (file, draft) = draft.map_err(|cause| Error::writing(path, cause))?.into_parts();
+        let (file, draft) = Draft::create(path)?;
         Self::start(file, path.to_owned(), Some(draft))
     }
 
@@ -62,7 +50,7 @@ impl TraceWriter {
         Self::start(file, folder.join("(temporary trace)"), None)
     }
 
-    fn start(file: File, path: PathBuf, draft: Option<TempPath>) -> Result<Self> {
+    fn start(file: File, path: PathBuf, draft: Option<Draft>) -> Result<Self> {
         let file = BufWriter::with_capacity(1 << 16, file);
         let mut writer = Self { file, offset: 0, path, draft, directory: Vec::new(), kernel_unfinished: false };
         writer.write(&frame::MAGIC)?;
@@ -118,8 +106,7 @@ impl TraceWriter {
         let failed = |cause| Error::writing(&self.path, cause);
         let file = self.file.into_inner().map_err(|error| failed(error.into_error()))?;
         if let Some(draft) = self.draft {
-            file.sync_all().map_err(failed)?;
-            draft.persist(&self.path).map_err(|error| failed(error.error))?;
+            draft.commit(&file)?;
         }
         Trace::map(&file, &self.path)
     }

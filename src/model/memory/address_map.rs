@@ -14,6 +14,7 @@ pub(super) struct DramPlace {
     /// Counted over all channels.
     pub bank: usize,
     pub row: u64,
+    pub line: Line,
 }
 
 #[derive(Clone)]
@@ -96,6 +97,7 @@ impl AddressMap {
             channel: channel as usize,
             bank: (channel * self.banks.count() + self.banks.deal(row).1) as usize,
             row,
+            line,
         }
     }
 }

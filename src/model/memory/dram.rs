@@ -7,6 +7,7 @@ use crate::{
         geometry::{self, Fill, Geometry, Sectors},
         hash::Places,
         time::{Cycle, Port, Span},
+        watch::Transfer,
     },
     report::DramCounters,
 };
@@ -36,6 +37,8 @@ pub(super) struct Dram<'a> {
     burst_span: Span,
     turnaround: Span,
     activation: [Span; 2],
+    /// The latest epoch's transfers, if they are wanted.
+    pub log: Option<Vec<Transfer>>,
 }
 
 impl<'a> Dram<'a> {
@@ -54,6 +57,7 @@ impl<'a> Dram<'a> {
             burst_span: Span::cycles(burst_bytes as f64 * f64::from(config.channels) / bytes_per_cycle),
             turnaround: Span::cycles(config.turnaround_cycles),
             activation: [config.read_activate_cycles, config.write_activate_cycles].map(Span::cycles),
+            log: None,
         }
     }
 
@@ -96,12 +100,16 @@ impl<'a> Dram<'a> {
     #[inline]
     fn transfer(
         &mut self,
-        DramPlace { channel, bank, row }: DramPlace,
+        DramPlace { channel, bank, row, line }: DramPlace,
         sectors: Sectors,
         writing: bool,
         at: Cycle,
         counters: &mut DramCounters,
     ) -> Cycle {
+        if let Some(log) = &mut self.log {
+            std::hint::cold_path();
+            log.push(Transfer { time: at, channel: channel as u32, line, sectors, writes: writing });
+        }
         let bank = &mut self.banks[bank];
         let channel = &mut self.channels[channel];
         if std::mem::replace(&mut channel.writing, writing) != writing {

@@ -8,14 +8,15 @@ mod request_coalescer;
 use std::ops::{DerefMut, Range, RangeInclusive};
 
 pub(crate) use address_map::AddressMap;
-use l2::L2;
+use l2::{L2, Watcher};
 
 use super::{
     prefetch::prefetch_item,
     request::Request,
     time::{Cycle, NEVER},
+    watch::{Ledger, Observations, Transfer, Watch},
 };
-use crate::{config::Hardware, report::Counters};
+use crate::{config::Hardware, trace::Instruction};
 
 /// Serving this many requests takes about as long as a miss in the host's caches.
 const PREFETCH_STEP: usize = 8;
@@ -29,13 +30,32 @@ pub(crate) struct Shard<'a> {
     order: Vec<(u32, u32)>,
     /// When the latest epoch's first and last answers arrive.
     pub answers: RangeInclusive<Cycle>,
-    pub counters: Counters,
+    ledger: Ledger,
+    watcher: Option<Watcher>,
 }
 
 impl<'a> Shard<'a> {
-    pub(crate) fn new(gpu: &'a Hardware, map: &AddressMap, index: usize) -> Self {
-        let l2 = L2::new(gpu, map.clone(), index);
-        Self { l2, buckets: Vec::new(), order: Vec::new(), answers: 0..=0, counters: Counters::default() }
+    pub(crate) fn new(gpu: &'a Hardware, watch: &Watch, map: &AddressMap, index: usize) -> Self {
+        let (mut l2, ledger) = (L2::new(gpu, watch, map.clone(), index), Ledger::default());
+        l2.dram.log = watch.dram_transfers.then(Vec::new);
+        Self { l2, buckets: Vec::new(), order: Vec::new(), answers: 0..=0, ledger, watcher: Watcher::new(watch) }
+    }
+
+    pub(crate) fn copy_from_host(&mut self, request: &Request) {
+        self.l2.copy_from_host(request);
+        self.watcher.iter_mut().for_each(|watcher| watcher.note_host_copy(&self.l2, request));
+    }
+
+    pub(crate) fn begin_kernel(&mut self, start: Cycle, instructions: &[Instruction]) {
+        self.l2.program_counters = instructions.iter().map(|instruction| instruction.pc).collect();
+        self.watcher.iter_mut().for_each(|watcher| watcher.kernel_start = start);
+        // Only host copies have happened since the last kernel.
+        self.l2.write_backs = Ledger::default();
+        self.take_transfers(&mut Vec::new());
+    }
+
+    pub(crate) fn take_transfers(&mut self, transfers: &mut Vec<Transfer>) {
+        self.l2.dram.log.iter_mut().for_each(|log| transfers.append(log));
     }
 
     /// Answers an epoch's requests in place. Mailboxes, and the requests in each, are in SM order.
@@ -55,7 +75,13 @@ impl<'a> Shard<'a> {
             ahead(2).inspect(|request| *sets = self.l2.prefetch_sets(request));
             ahead(3).inspect(|&request| prefetch_item(request));
             let request = &mut mail[mailbox as usize][position as usize];
-            request.time = self.l2.serve(request, &mut self.counters);
+            let counters = self.ledger.of(request.origin.account);
+            let before = self.watcher.as_ref().and_then(|watcher| watcher.before(&mut self.l2, request, counters));
+            let answered = self.l2.serve(request, counters);
+            if let Some(watcher) = &mut self.watcher {
+                watcher.after(&self.l2, request, answered, before, counters);
+            }
+            request.time = answered;
             (first, last) = (first.min(request.time), last.max(request.time));
         }
         self.answers = RangeInclusive::new(first, last);
@@ -78,7 +104,10 @@ impl<'a> Shard<'a> {
         }
     }
 
-    pub(crate) fn end_kernel(&mut self) {
+    pub(crate) fn end_kernel(&mut self, observations: &mut Observations) {
+        observations.ledger += &std::mem::take(&mut self.ledger);
+        observations.ledger += &self.l2.write_backs;
+        self.watcher.iter_mut().for_each(|watcher| watcher.hand_in(&self.l2, observations));
         self.l2.end_kernel();
     }
 }

@@ -13,7 +13,7 @@ pub(super) const WORD_BYTES: u32 = 4;
 const MAX_BANKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Wavefronts {
+pub(crate) struct Wavefronts {
     pub taken: u32,
     /// What the same lanes would take without conflicts.
     pub ideal: u32,
@@ -22,7 +22,7 @@ pub(super) struct Wavefronts {
 }
 
 impl Wavefronts {
-    pub(super) fn of(instruction: &Instruction, lanes: &Lanes, base: u64, config: &SharedConfig) -> Self {
+    pub(crate) fn of(instruction: &Instruction, lanes: &Lanes, base: u64, config: &SharedConfig) -> Self {
         let (access, banks) =
             (Access { instruction, addresses: lanes.layout.addresses(base), mask: lanes.mask }, config.banks as usize);
         let mut total = match config.rule {

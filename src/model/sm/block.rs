@@ -13,7 +13,7 @@ struct Barrier {
 
 #[derive(Default)]
 pub(super) struct ResidentBlock {
-    index: u64,
+    pub index: u64,
     live: u32,
     last_exit: Cycle,
     open: Vec<Barrier>,

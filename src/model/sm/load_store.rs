@@ -15,9 +15,10 @@ use crate::{
     model::{
         request::Kind,
         time::{Cycle, Port, Span},
+        watch::{Account, Origin},
     },
     report::{Accesses, Counters},
-    trace::{Damage, Lanes, Layout, OperandKind, WarpReader},
+    trace::{Damage, Lanes, Layout, OperandKind, Space, WarpReader},
 };
 
 pub(super) struct LoadStoreUnit {
@@ -35,32 +36,48 @@ pub(super) struct Issue<'a> {
     pub reader: &'a mut WarpReader,
     /// Where its completion goes, if anything can wait for it.
     pub cell: Option<Cell>,
-    pub stack: Stack,
+    pub origin: Origin,
+    pub sm: u16,
     /// The SM's time, and the warp's, which may be a little ahead.
     pub now: Cycle,
     pub time: Cycle,
 }
 
 impl LoadStoreUnit {
-    pub(super) fn new(program: &Program) -> Self {
+    pub(super) fn new(program: &Program, sm: u16) -> Self {
         Self {
-            l1: L1::new(program),
+            l1: L1::new(program, sm),
             data: Port::default(),
             constant: ConstantCache::default(),
             scoreboard: Scoreboard::new(program),
         }
     }
 
-    /// Reads the rest of the record and executes it. Returns when the unit is through with it.
+    /// Reads the rest of the record and executes it. Returns when the unit is through with it, and its account.
     #[inline(always)]
-    pub(super) fn execute(&mut self, context: &mut Context, issue: Issue) -> Result<Cycle, Damage> {
-        let Issue { op, form, reader, cell, stack, now, time } = issue;
-        let Context { program, coalescer, counters, .. } = context;
+    pub(super) fn execute(&mut self, context: &mut Context, issue: Issue) -> Result<(Cycle, Account), Damage> {
+        let Issue { op, form, reader, cell, mut origin, sm, now, time } = issue;
+        let Context { program, coalescer, ledger, census, .. } = context;
         let (gpu, base, mut own_lanes) = (program.gpu, reader.base()?, None);
         let (lanes, shape) = match &op.lanes {
             Some(lanes) => (&**lanes, Some(form)),
             None => (&*own_lanes.insert(reader.lanes()?), None),
         };
+        let mut seen = census.as_mut().map(|census| {
+            if op.instruction.space == Space::Global {
+                origin.account = census.account(origin.instruction, base, lanes);
+            }
+            census.seen(origin.account)
+        });
+        let (counters, account, stack) = (ledger.of(origin.account), origin.account, Stack::of(sm, origin.warp.into()));
+        if let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
+            std::hint::cold_path();
+            let mut addresses = lanes.layout.addresses(base);
+            if op.instruction.space == Space::Local {
+                addresses = std::array::from_fn(|lane| stack.address(lane, addresses[lane]));
+            }
+            entry.lanes = (op.operand != OperandKind::Range).then_some((lanes.mask, addresses));
+        }
         if op.operand == OperandKind::Copy {
             let (target, target_lanes) = reader.destination()?;
             count_shared(counters, Wavefronts::of(op.instruction, &target_lanes, target, &gpu.shared));
@@ -71,25 +88,39 @@ impl LoadStoreUnit {
                 let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, &gpu.shared));
                 count_shared(counters, wavefronts);
                 let done = self.use_banks(wavefronts.taken * gpu.shared.pass_cycles, now, time);
-                self.complete(cell, done + Cycle::from(gpu.shared.latency_cycles), 0);
-                return Ok(done);
+                self.complete(cell, account, done + Cycle::from(gpu.shared.latency_cycles), 0);
+                seen.into_iter().for_each(|seen| seen.offer(wavefronts.taken, (time, sm), base, lanes));
+                self.note_passes(wavefronts.taken, wavefronts.taken - wavefronts.ideal);
+                return Ok((done, account));
             }
             _ => {
+                let before = (counters.constant.passes, counters.serialisation.constant);
                 let (done, ready) = self.constant.load(gpu, &lanes.layout.addresses(base), lanes.mask, time, counters);
-                self.complete(cell, ready, 0);
-                return Ok(done);
+                let passes = (counters.constant.passes - before.0) as u32;
+                self.complete(cell, account, ready, 0);
+                seen.into_iter().for_each(|seen| seen.offer(passes, (time, sm), base, lanes));
+                self.note_passes(passes, (counters.serialisation.constant - before.1) as u32);
+                return Ok((done, account));
             }
         };
-        let (mut job, mut done) = (Job { access, cell, arrives: 0, unanswered: 0 }, time);
+        let (mut job, mut done) = (Job { access, cell, origin, arrives: 0, unanswered: 0 }, time);
         // A copy that stops in L1 crosses the banks again on its way to shared memory.
         let (detail, trips) =
             (detail(access), 1 + u32::from(access.purpose == Purpose::Copy && access.keep != Keep::Never));
+        let record_base = base;
         let mut request = |base, (pieces, totals): (&[Piece], Totals)| {
             if totals.lanes > 0 {
                 count_request(counters, access.purpose, totals, program.geometry.sector_bits);
                 if detail == Detail::Passes {
                     let passes: u32 = pieces.iter().map(|piece| u32::from(piece.passes)).sum();
                     counters.serialisation.atomics += u64::from(passes.saturating_sub(totals.sectors));
+                }
+                if let Some(seen) = &mut seen {
+                    pieces
+                        .iter()
+                        .map(|piece| program.geometry.line_after(base, piece.line))
+                        .for_each(|line| seen.reach((line, line)));
+                    seen.offer(totals.sectors, (time, sm), record_base, lanes);
                 }
                 let tags_done = self.l1.run(program, &mut job, (base, pieces), time, &mut counters.l1);
                 done = tags_done.max(self.use_banks(totals.wavefronts * trips, now, time));
@@ -119,9 +150,16 @@ impl LoadStoreUnit {
         }
         // Nothing need wait for a plain write that went straight through.
         if job.unanswered > 0 || !matches!(access.purpose, Purpose::Store | Purpose::LocalStore | Purpose::Reduction) {
-            self.complete(cell, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
+            self.complete(cell, account, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
         }
-        Ok(done)
+        Ok((done, account))
+    }
+
+    #[inline(always)]
+    fn note_passes(&mut self, passes: u32, extra: u32) {
+        if let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
+            entry.passes = (passes, extra);
+        }
     }
 
     #[inline]
@@ -130,9 +168,10 @@ impl LoadStoreUnit {
     }
 
     #[inline]
-    fn complete(&mut self, cell: Option<Cell>, ready: Cycle, unanswered: u32) {
+    fn complete(&mut self, cell: Option<Cell>, account: Account, ready: Cycle, unanswered: u32) {
         if let Some(cell) = cell {
             self.scoreboard.expect(cell, ready, unanswered);
+            *self.scoreboard.account(cell) = account;
         }
     }
 }
@@ -159,7 +198,8 @@ fn count_shared(counters: &mut Counters, wavefronts: Wavefronts) {
 fn count_request(counters: &mut Counters, purpose: Purpose, totals: Totals, sector_bits: u32) {
     let (lane_accesses, transactions) = (totals.lanes.into(), totals.transactions.into());
     let (bytes_used, bytes_moved) = (totals.bytes.into(), u64::from(totals.sectors) << sector_bits);
-    let request = Accesses { lane_accesses, requests: 1, transactions, bytes_used, bytes_moved };
+    let ideal_sectors = (bytes_used + (1 << sector_bits) - 1) >> sector_bits;
+    let request = Accesses { lane_accesses, requests: 1, transactions, bytes_used, bytes_moved, ideal_sectors };
     let Counters { global, local, .. } = counters;
     if purpose == Purpose::Copy {
         global.async_copy += &request;

@@ -18,9 +18,12 @@ mod warp;
 
 use std::ops::{DerefMut, Range};
 
+pub(crate) use banks::Wavefronts;
 use coalescer::Coalescer;
 use multiprocessor::Sm;
 pub(crate) use program::Program;
+pub(crate) use scoreboard::Cell;
+pub(crate) use warp::Wait;
 
 use super::{
     dispatch::Place,
@@ -28,8 +31,9 @@ use super::{
     prefetch::{prefetch, prefetch_all},
     request::Request,
     time::{Cycle, NEVER},
+    watch::{Accounts, Census, Ledger, Observations},
 };
-use crate::{Error, Result, config::L1Write, report::Counters, trace::Block};
+use crate::{Error, Result, config::L1Write, trace::Block};
 
 const MAIL_AHEAD: usize = 24;
 const EVENTS_WORTH_PREFETCHING: u64 = 8;
@@ -48,7 +52,8 @@ pub(crate) struct Context<'a> {
     coalescer: Coalescer,
     epoch_start: Cycle,
     outcome: Outcome,
-    pub counters: Counters,
+    ledger: Ledger,
+    census: Option<Census<'a>>,
     /// The places of blocks that have ended.
     pub finished: Vec<Place>,
 }
@@ -70,13 +75,19 @@ pub(crate) struct SmShare<'a> {
 }
 
 impl<'a> SmShare<'a> {
-    pub(crate) fn new(program: &'a Program<'a>, map: &'a AddressMap, sms: Range<usize>) -> Self {
+    pub(crate) fn new(
+        program: &'a Program<'a>,
+        map: &'a AddressMap,
+        accounts: &'a Accounts<'a>,
+        sms: Range<usize>,
+    ) -> Self {
         let context = Context {
             program,
             coalescer: Coalescer::new(program.geometry),
             epoch_start: program.start,
             outcome: Outcome::default(),
-            counters: Counters::default(),
+            ledger: Ledger::default(),
+            census: program.watch.accounts.then(|| Census::new(accounts)),
             finished: Vec::new(),
         };
         let (first_sm, next_events, sms) = (sms.start, vec![NEVER; sms.len()], sms.map(|_| None).collect());
@@ -124,6 +135,11 @@ impl<'a> SmShare<'a> {
             let (Some(sm), number) = (&mut self.sms[position], (self.first_sm + position) as u16) else { continue };
             let mut answered = false;
             for (answers, delivered) in &mut self.answers {
+                if let Some(journal) = sm.unit.l1.journal() {
+                    let own = answers[*delivered..].iter().take_while(|answer| answer.sm == number);
+                    own.filter(|answer| answer.kind.returns_data())
+                        .for_each(|answer| journal.answer(answer.ticket, answer.time, answer.origin.served));
+                }
                 while let Some(answer) = answers.get(*delivered).filter(|answer| answer.sm == number) {
                     prefetch(std::ptr::from_ref(answer).wrapping_add(MAIL_AHEAD));
                     sm.unit.l1.answer(program, answer, &mut sm.unit.scoreboard);
@@ -161,12 +177,12 @@ impl<'a> SmShare<'a> {
 
     /// Writes back what L1s still hold at the kernel's end.
     pub(crate) fn flush(&mut self, time: Cycle) {
-        let Context { program, counters, .. } = &mut self.context;
+        let Context { program, ledger, .. } = &mut self.context;
         for (sm, next_event) in self.sms.iter_mut().zip(&mut self.next_events) {
             if let Some(sm) =
                 sm.as_mut().filter(|_| program.gpu.l1.write == L1Write::Back || program.gpu.l1.local_write_back)
             {
-                sm.unit.l1.flush(program, time, &mut counters.l1);
+                sm.unit.l1.flush(program, time, &mut ledger.of(0).l1);
                 *next_event = sm.next_event(program);
             }
         }
@@ -175,6 +191,12 @@ impl<'a> SmShare<'a> {
     /// For each SM that had a block: when its last ended, and for how many cycles it had one.
     pub(crate) fn activity(&self) -> impl Iterator<Item = (Cycle, Cycle)> {
         self.sms.iter().flatten().map(|sm| (sm.last_exit, sm.last_exit - self.context.program.start - sm.idle_cycles))
+    }
+
+    pub(crate) fn hand_in(&mut self, observations: &mut Observations) {
+        observations.ledger += &self.context.ledger;
+        self.context.census.iter().for_each(|census| observations.add_seen(&census.seen));
+        self.sms.iter_mut().flatten().for_each(|sm| sm.unit.l1.hand_in(observations));
     }
 
     pub(crate) fn is_done(&self) -> bool {

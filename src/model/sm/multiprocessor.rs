@@ -6,12 +6,11 @@ use super::{
     Context,
     block::ResidentBlock,
     load_store::{Issue, LoadStoreUnit},
-    local::Stack,
     program::{Action, Program},
     scheduler::Scheduler,
-    scoreboard::{COPY_GROUPS, Sequence},
+    scoreboard::{COPY_GROUPS, Ready, Scoreboard, Sequence},
     wake_queue::WakeQueue,
-    warp::{CodeFrontier, Wait, Warp},
+    warp::{Blame, CodeFrontier, Wait, Warp, bill},
 };
 use crate::{
     Result,
@@ -21,6 +20,7 @@ use crate::{
         hash::scatter,
         prefetch::{prefetch, prefetch_all},
         time::{Cycle, NEVER, Span},
+        watch::{Ledger, Origin, journal::Journal},
     },
     trace::{Block, Space},
 };
@@ -55,7 +55,7 @@ impl Sm {
             warps: (0..program.sm_warps()).map(|_| Warp::default()).collect(),
             blocks: (0..program.sm_blocks).map(|_| ResidentBlock::default()).collect(),
             schedulers: vec![Scheduler::default(); program.gpu.sm.schedulers as usize],
-            unit: LoadStoreUnit::new(program),
+            unit: LoadStoreUnit::new(program, number),
             due: WakeQueue::new(program.sm_warps()),
             line_for_l1: VecDeque::new(),
             code: CodeFrontier::default(),
@@ -175,6 +175,10 @@ impl Sm {
             warp.restart(place.time, self.code.reach(program, warp.form, time) + behind_first);
             self.due.set(index, warp.time);
         }
+        if let Some(followed) = program.followed.filter(|followed| followed.block == block.index()) {
+            self.warps[slot * program.block_warps + followed.warp].waits = Some(Box::default());
+            self.unit.l1.follow(Journal::new(followed.clone(), self.number, place.time));
+        }
         Ok(())
     }
 
@@ -183,8 +187,12 @@ impl Sm {
     fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut called: bool) -> Result<Cycle> {
         let (program, horizon) = (context.program, now + RUN_AHEAD_CYCLES);
         let (queue, warp) = (self.l1_wait(), &mut self.warps[index]);
-        let cause = std::mem::take(&mut warp.waits_for);
-        warp.wait(if called { queue } else { cause }, now, &mut context.counters.warp_cycles);
+        let (blame, mut queued) = (std::mem::take(&mut warp.waits_for), 0);
+        // Time in line is billed to the access, whose account is known once its address has been read.
+        match called {
+            true => queued = warp.wait_unbilled(Blame::on(queue, 0), now),
+            false => warp.wait(blame, now, &mut context.ledger),
+        }
         loop {
             if let Some(wake) = self.run_steps(context, index, now) {
                 return Ok(wake);
@@ -224,9 +232,31 @@ impl Sm {
                 Sequence::Writes => Some(scoreboard.cell(index, sequence, 0)),
                 _ => op.instruction.returns_value().then(|| scoreboard.cell(index, sequence, warp.start(sequence))),
             };
-            let stack = Stack::of(self.number, index);
-            let issue = Issue { op, form: warp.form, reader: &mut warp.reader, cell, stack, now, time: warp.time };
-            let done = self.unit.execute(context, issue)?;
+            if let Some(journal) = self.unit.l1.journal() {
+                std::hint::cold_path();
+                warp.waits.iter_mut().for_each(|waits| journal.begin(op.origin.instruction as usize, warp.time, waits));
+                journal.issue(
+                    self.blocks[usize::from(program.block_of[index])].index,
+                    index % program.block_warps,
+                    cell,
+                );
+            }
+            let origin = Origin { warp: index as u8, ..op.origin };
+            let issue = Issue {
+                op,
+                form: warp.form,
+                reader: &mut warp.reader,
+                cell,
+                origin,
+                sm: self.number,
+                now,
+                time: warp.time,
+            };
+            let done;
+            (done, warp.latest_account) = self.unit.execute(context, issue)?;
+            if queued != 0 {
+                bill(Blame::on(queue, warp.latest_account), std::mem::take(&mut queued), &mut context.ledger);
+            }
             // A bulk copy runs behind the warp.
             if !matches!(op.action, Action::Bulk(_)) {
                 warp.accesses_done = warp.accesses_done.max(done);
@@ -236,11 +266,8 @@ impl Sm {
                 } else {
                     Wait::Memory
                 };
-                warp.wait(
-                    cause,
-                    done.saturating_sub(program.gpu.sm.memory_queue_cycles.into()),
-                    &mut context.counters.warp_cycles,
-                );
+                let has_room = done.saturating_sub(program.gpu.sm.memory_queue_cycles.into());
+                warp.wait(Blame::on(cause, warp.latest_account), has_room, &mut context.ledger);
             }
             self.next_record(context, index)?;
         }
@@ -249,6 +276,11 @@ impl Sm {
     #[inline(always)]
     fn next_record(&mut self, context: &mut Context, index: usize) -> Result<()> {
         let warp = &mut self.warps[index];
+        if let Some((waits, journal)) = warp.waits.as_mut().and_then(|waits| Some((waits, self.unit.l1.journal()?))) {
+            std::hint::cold_path();
+            journal.begin(context.program.ops[warp.form as usize].origin.instruction as usize, warp.time, waits);
+            journal.finish_record();
+        }
         context.outcome.records += u64::from(warp.fetch(context.program)?);
         warp.time = self.code.reach(context.program, warp.form, warp.time);
         Ok(())
@@ -265,16 +297,13 @@ impl Sm {
                 let [loads, shared_loads, _] = warp.started;
                 let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
                 let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
-                let ready = unit.scoreboard.ready(index, Sequence::Loads, awaited).unwrap_or(NEVER);
-                let ready =
-                    unit.scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()).unwrap_or(0).max(ready);
-                if ready > warp.time {
+                let ready = unit.scoreboard.ready(index, Sequence::Loads, awaited);
+                let ready = ready.or_later(unit.scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()));
+                if ready.time > warp.time {
                     warp.greedy_slots = 0;
-                    if ready == NEVER {
-                        warp.waits_for = Wait::Memory;
+                    if !await_cell(warp, ready, &mut unit.scoreboard, &mut context.ledger) {
                         return Some(NEVER);
                     }
-                    warp.wait(Wait::Memory, ready, &mut context.counters.warp_cycles);
                 }
             }
             if warp.time > now + RUN_AHEAD_CYCLES {
@@ -310,24 +339,22 @@ impl Sm {
     fn control(&mut self, context: &mut Context, index: usize) -> Result<Option<Cycle>> {
         let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
         let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
-        let (mut barrier, cycles) = (None, &mut context.counters.warp_cycles);
-        // If it has to sleep before the record is done, that is for an answer from L2.
-        warp.waits_for = Wait::Memory;
+        let (mut barrier, ledger, account) = (None, &mut context.ledger, op.origin.account);
         match op.action {
             Action::Unaddressed => {
                 let sequence =
                     if op.instruction.space == Space::Shared { Sequence::SharedLoads } else { Sequence::Loads };
                 let cell = scoreboard.cell(index, sequence, warp.start(sequence));
                 scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
+                *scoreboard.account(cell) = account;
             }
             Action::Commit => _ = warp.start(Sequence::CopyGroups),
             Action::AwaitCopies { pending } => {
                 let due = groups.saturating_sub(pending);
                 let awaited = warp.copy_groups_awaited.max(due.saturating_sub(COPY_GROUPS))..due;
-                let Some(ready) = scoreboard.ready(index, Sequence::CopyGroups, awaited) else {
+                if !await_cell(warp, scoreboard.ready(index, Sequence::CopyGroups, awaited), scoreboard, ledger) {
                     return Ok(Some(NEVER));
-                };
-                warp.wait(Wait::Memory, ready, cycles);
+                }
                 warp.copy_groups_awaited = warp.copy_groups_awaited.max(due);
             }
             Action::AwaitMatrices { all } => {
@@ -335,10 +362,12 @@ impl Sm {
                 (warp.time, warp.matrices_done[1]) = (warp.time.max(if all { latest } else { earlier }), latest);
             }
             Action::Fence => {
-                let Some(sent) = scoreboard.ready(index, Sequence::Writes, 0..1) else { return Ok(Some(NEVER)) };
+                if !await_cell(warp, scoreboard.ready(index, Sequence::Writes, 0..1), scoreboard, ledger) {
+                    return Ok(Some(NEVER));
+                }
                 let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.l2.fabric.latency_cycles;
-                let visible = warp.time.max(sent).max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
-                warp.wait(Wait::Memory, visible, cycles);
+                let visible = warp.time.max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+                warp.wait(Blame::on(Wait::Memory, account), visible, ledger);
             }
             Action::Barrier { id, threads, waits } => {
                 barrier = Some((id, threads, waits, warp.time.max(warp.accesses_done)))
@@ -347,19 +376,27 @@ impl Sm {
                 let loads = loads.min(scoreboard.rows(Sequence::Loads));
                 let groups = if program.copies { COPY_GROUPS } else { 0 };
                 let in_flight = [(Sequence::Loads, loads), (Sequence::CopyGroups, groups), (Sequence::Writes, 1)];
-                let latest =
-                    |ready: Cycle, (sequence, rows)| Some(scoreboard.ready(index, sequence, 0..rows)?.max(ready));
-                if let Some(ready) = in_flight.into_iter().try_fold(0, latest) {
-                    warp.wait(Wait::Memory, ready.max(warp.accesses_done), cycles);
-                    warp.end(cycles);
+                let mut ready = Ready::default();
+                for (sequence, rows) in in_flight {
+                    if ready.time != NEVER {
+                        ready = ready.or_later(scoreboard.ready(index, sequence, 0..rows));
+                    }
+                }
+                if await_cell(warp, ready, scoreboard, ledger) {
+                    warp.wait(Blame::on(Wait::Memory, warp.latest_account), warp.accesses_done, ledger);
+                    warp.end(ledger);
                     let time = warp.time;
+                    if let Some((waits, journal)) =
+                        warp.waits.take().and_then(|waits| Some((waits, self.unit.l1.journal()?)))
+                    {
+                        journal.finish_warp(time, *waits);
+                    }
                     self.end_warp(context, index, time)?;
                 }
                 return Ok(Some(NEVER));
             }
             _ => {}
         }
-        warp.waits_for = Wait::Issue;
         let mask =
             op.lanes.as_ref().map_or_else(|| warp.reader.lanes().map(|lanes| lanes.mask), |lanes| Ok(lanes.mask))?;
         self.next_record(context, index)?;
@@ -367,7 +404,7 @@ impl Sm {
         let slot = usize::from(program.block_of[index]);
         self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
         let released = self.release_barriers(program, slot, index)?;
-        self.warps[index].waits_for = if waits { Wait::Barrier } else { Wait::Issue };
+        self.warps[index].waits_for = Blame::on(if waits { Wait::Barrier } else { Wait::Issue }, account);
         Ok(waits.then_some(released))
     }
 
@@ -393,6 +430,18 @@ impl Sm {
         }
         self.release_barriers(context.program, slot.into(), index).map(drop)
     }
+}
+
+/// Makes a warp wait for a cell. Returns false if it has to sleep until L2 has answered.
+#[inline(always)]
+fn await_cell(warp: &mut Warp, Ready { time, cell }: Ready, scoreboard: &mut Scoreboard, ledger: &mut Ledger) -> bool {
+    let blame = Blame { cause: Wait::Memory, account: *scoreboard.account(cell), cell: Some(cell) };
+    if time == NEVER {
+        warp.waits_for = blame
+    } else {
+        warp.wait(blame, time, ledger)
+    }
+    time != NEVER
 }
 
 /// `VecDeque::insert` takes several times as long.

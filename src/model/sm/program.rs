@@ -13,6 +13,7 @@ use crate::{
         geometry::{Fill, Geometry, Line},
         hash::Places,
         time::{Cycle, Span},
+        watch::{Accounts, Origin, Watch, journal::Followed},
     },
     report::Occupancy,
     trace::{Caching, Class, Instruction, Kernel, LANES, Lanes, OperandKind, Operation, Space, Step},
@@ -77,6 +78,8 @@ pub(super) struct Op<'a> {
     pub operand: OperandKind,
     pub lanes: Option<Box<Lanes>>,
     pub instruction: &'a Instruction,
+    /// The instruction's number, and its account outside any array.
+    pub origin: Origin,
     /// One more than the program counter, so that zero is unknown.
     pub code_position: u64,
     /// What fetching the code that leads here costs an SM, the first time.
@@ -87,7 +90,10 @@ pub(super) struct Op<'a> {
 
 pub(crate) struct Program<'a> {
     pub(super) gpu: &'a Hardware,
+    pub(super) watch: &'a Watch,
+    pub(super) followed: Option<&'a Followed>,
     pub(super) file: &'a [u8],
+    pub(super) instructions: &'a [Instruction],
     /// One for each form, then the end.
     pub(super) ops: Vec<Op<'a>>,
     pub(super) steps: Vec<TimedStep>,
@@ -114,7 +120,13 @@ pub(crate) struct Program<'a> {
 static END: Instruction = Instruction::control(Operation::Nothing);
 
 impl<'a> Program<'a> {
-    pub(crate) fn new(gpu: &'a Hardware, kernel: &'a Kernel, occupancy: &Occupancy, start: Cycle) -> Result<Self> {
+    pub(crate) fn new(
+        gpu: &'a Hardware,
+        watch: &'a Watch,
+        kernel: &'a Kernel,
+        occupancy: &Occupancy,
+        start: Cycle,
+    ) -> Result<Self> {
         let (tables, geometry) = (&kernel.tables, Geometry::new(gpu.line, gpu.sector));
         let pcs = || tables.instructions.iter().filter_map(|instruction| instruction.pc);
         // A trace of several functions, or with absolute program counters, spans more than it runs.
@@ -125,7 +137,10 @@ impl<'a> Program<'a> {
             .min(MAX_CODE_BYTES);
         let mut program = Self {
             gpu,
+            watch,
+            followed: watch.followed.as_ref().filter(|followed| followed.kernel == kernel.index),
             file: kernel.file(),
+            instructions: kernel.instructions(),
             ops: Vec::with_capacity(tables.forms.len() + 1),
             steps: Vec::new(),
             start,
@@ -154,7 +169,9 @@ impl<'a> Program<'a> {
             let warm_cycles =
                 program.steps[steps.start as usize..steps.end as usize].iter().map(|step| u64::from(step.cycles)).sum();
             let cold_cycles = (slots as f64 * gpu.sm.cold_instruction_cycles) as Cycle;
+            let account = if watch.accounts { Accounts::of_instruction(form.instruction as usize) } else { 0 };
             program.ops.push(Op {
+                origin: Origin { instruction: form.instruction, account, ..Origin::default() },
                 steps,
                 action,
                 operand: form.operand,
@@ -172,6 +189,7 @@ impl<'a> Program<'a> {
             operand,
             lanes: None,
             instruction: &END,
+            origin: Origin::default(),
             code_position: 0,
             cold_cycles: 0,
             warm_cycles: 0,
@@ -181,6 +199,10 @@ impl<'a> Program<'a> {
 
     pub(super) fn sm_warps(&self) -> usize {
         self.sm_blocks * self.block_warps
+    }
+
+    pub(super) fn l1_lines(&self) -> u32 {
+        self.l1_sets.count() as u32 * self.gpu.l1.ways
     }
 
     #[inline(always)]
@@ -244,7 +266,7 @@ impl<'a> Program<'a> {
         if matches!(instruction.hints.caching, Caching::EvictFirst | Caching::EvictLast) {
             self.notes.insert("Eviction priorities are not modelled in L2, nor evict_last in L1.");
         }
-        let access = Access::new(self.gpu, instruction, purpose, self.l1_sets.count() as u32 * self.gpu.l1.ways);
+        let access = Access::new(self.gpu, instruction, purpose, self.l1_lines());
         match (operand, instruction.space) {
             (OperandKind::Range, _) => Action::Bulk(access),
             (_, Space::Local) => Action::Local(access),

@@ -3,7 +3,11 @@
 use bytemuck::Zeroable;
 
 use super::program::Program;
-use crate::model::{prefetch::prefetch, time::Cycle};
+use crate::model::{
+    prefetch::prefetch,
+    time::{Cycle, NEVER},
+    watch::Account,
+};
 
 /// More groups than any pipeline of copies keeps in flight.
 pub(super) const COPY_GROUPS: u32 = 16;
@@ -12,7 +16,7 @@ const LEAST_LOAD_ROWS: u32 = 16;
 
 /// One load, or one copy group, of one warp.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Cell(u16);
+pub(crate) struct Cell(u16);
 
 /// A cell is reused without being reset: it then stands for the earlier load too.
 #[derive(Clone, Copy, Zeroable)]
@@ -21,6 +25,8 @@ struct State {
     ready: Cycle,
     /// Fetches that L2 has not answered yet.
     unanswered: u32,
+    /// That of its latest access.
+    account: Account,
     awaited: bool,
 }
 
@@ -80,6 +86,11 @@ impl Scoreboard {
     }
 
     #[inline]
+    pub(super) fn account(&mut self, cell: Cell) -> &mut Account {
+        &mut self.states[usize::from(cell.0)].account
+    }
+
+    #[inline]
     pub(super) fn answer(&mut self, cell: Cell, ready: Cycle) {
         let state = &mut self.states[usize::from(cell.0)];
         (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered - 1);
@@ -88,24 +99,33 @@ impl Scoreboard {
         }
     }
 
-    /// When the last of `numbers` completes. If that is not known yet, the warp will appear in `woken`.
+    /// The last of `numbers` to complete. If its time is not known yet, the warp will appear in `woken`.
     #[inline]
-    pub(super) fn ready(
-        &mut self,
-        warp: usize,
-        sequence: Sequence,
-        numbers: impl Iterator<Item = u32>,
-    ) -> Option<Cycle> {
-        let mut ready = 0;
+    pub(super) fn ready(&mut self, warp: usize, sequence: Sequence, numbers: impl Iterator<Item = u32>) -> Ready {
+        let mut latest = Ready::default();
         for number in numbers {
             let cell = self.cell(warp, sequence, number);
             let state = &mut self.states[usize::from(cell.0)];
             if state.unanswered != 0 {
                 state.awaited = true;
-                return None;
+                return Ready { time: NEVER, cell };
             }
-            ready = state.ready.max(ready);
+            latest = latest.or_later(Ready { time: state.ready, cell });
         }
-        Some(ready)
+        latest
+    }
+}
+
+/// When a cell completes, or [`NEVER`] while that is not known.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Ready {
+    pub time: Cycle,
+    pub cell: Cell,
+}
+
+impl Ready {
+    #[inline]
+    pub(super) fn or_later(self, other: Self) -> Self {
+        if other.time > self.time { other } else { self }
     }
 }

@@ -1,15 +1,20 @@
 //! A resident warp: where it is in its records, and what it has in flight.
 
-use super::{program::Program, scoreboard::Sequence};
+use super::{
+    program::Program,
+    scoreboard::{Cell, Sequence},
+};
 use crate::{
-    model::time::Cycle,
-    report::WarpCycles,
+    model::{
+        time::Cycle,
+        watch::{Account, Ledger, journal::Waited},
+    },
     trace::{Damage, WarpReader},
 };
 
 /// Why a warp does not issue.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Wait {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Wait {
     #[default]
     Issue,
     Memory,
@@ -17,10 +22,31 @@ pub(super) enum Wait {
     Barrier,
 }
 
+/// A wait, and whose fault it is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Blame {
+    pub cause: Wait,
+    pub account: Account,
+    /// The load, if it is for one.
+    pub cell: Option<Cell>,
+}
+
+impl Blame {
+    #[inline(always)]
+    pub(super) fn on(cause: Wait, account: Account) -> Self {
+        Self { cause, account, cell: None }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Warp {
     /// What it will have been waiting for when it next runs.
-    pub waits_for: Wait,
+    pub waits_for: Blame,
+    /// The account of its latest access.
+    pub latest_account: Account,
+    /// Only for the warp that a journal follows: its waits since its last record.
+    #[expect(clippy::box_collection, reason = "keeps warps small")]
+    pub waits: Option<Box<Vec<Waited>>>,
     /// When its block started, plus all its waits but those for issue.
     accounted: Cycle,
     pub reader: WarpReader,
@@ -44,28 +70,36 @@ pub(super) struct Warp {
 impl Warp {
     /// Keeps the reader, which the block has opened.
     pub(super) fn restart(&mut self, block_start: Cycle, time: Cycle) {
-        (self.accounted, self.waits_for) = (block_start, Wait::Issue);
+        (self.accounted, self.waits_for) = (block_start, Blame::default());
         (self.time, self.accesses_done, self.matrices_done) = (time, 0, [0; 2]);
         (self.greedy_slots, self.started, self.copy_groups_awaited) = (0, [0; 3], 0);
     }
 
     /// Moves its time on to `until`, if that is later.
     #[inline(always)]
-    pub(super) fn wait(&mut self, cause: Wait, until: Cycle, cycles: &mut WarpCycles) {
+    pub(super) fn wait(&mut self, blame: Blame, until: Cycle, ledger: &mut Ledger) {
+        let waited = self.wait_unbilled(blame, until);
+        bill(blame, waited, ledger);
+    }
+
+    /// The same, but returns the cycles for the caller to [`bill`].
+    #[inline(always)]
+    pub(super) fn wait_unbilled(&mut self, Blame { cause, cell, .. }: Blame, until: Cycle) -> Cycle {
         let waited = until.saturating_sub(self.time);
         self.time += waited;
-        *match cause {
-            Wait::Issue => return,
-            Wait::Memory => &mut cycles.memory,
-            Wait::Mshrs => &mut cycles.mshrs,
-            Wait::Barrier => &mut cycles.barrier,
-        } += waited;
-        self.accounted += waited;
+        if cause != Wait::Issue {
+            self.accounted += waited;
+            if let Some(waits) = self.waits.as_mut().filter(|_| waited > 0) {
+                std::hint::cold_path();
+                waits.push(Waited { cause, cycles: until - waited..until, cell, record: None });
+            }
+        }
+        waited
     }
 
     /// Whatever of its life is not accounted for was spent on issue.
-    pub(super) fn end(&self, cycles: &mut WarpCycles) {
-        cycles.issue += self.time - self.accounted;
+    pub(super) fn end(&self, ledger: &mut Ledger) {
+        ledger.of(0).warp_cycles.issue += self.time - self.accounted;
     }
 
     /// Returns the number of the sequence's next member.
@@ -86,6 +120,16 @@ impl Warp {
         };
         (self.form, self.step) = (form as u32, program.ops[form].steps.start);
         Ok(form != end)
+    }
+}
+
+#[inline(always)]
+pub(super) fn bill(Blame { cause, account, .. }: Blame, cycles: Cycle, ledger: &mut Ledger) {
+    match cause {
+        Wait::Issue => {}
+        Wait::Memory => ledger.of(account).warp_cycles.memory += cycles,
+        Wait::Mshrs => ledger.of(account).warp_cycles.mshrs += cycles,
+        Wait::Barrier => ledger.of(account).warp_cycles.barrier += cycles,
     }
 }
 

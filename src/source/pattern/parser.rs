@@ -170,6 +170,7 @@ impl<'a> Parser<'a> {
         }
         self.at += 2;
         let index = self.expression()?;
+        let spelling = excerpt(&self.text.content[place.start..self.place().end], 60);
         self.require("]")?;
         qualifiers.extend(self.qualifiers());
 
@@ -203,7 +204,7 @@ impl<'a> Parser<'a> {
         };
         mistake.map_or(Ok(()), |mistake| Err(self.text.error(&place, mistake)))?;
         instruction.line = self.text.line_number(&place).try_into().ok();
-        instruction.file = self.text.file.clone();
+        (instruction.file, instruction.opcode) = (self.text.file.clone(), Some(spelling));
         let array = known.unwrap_or(self.syntax.arrays.len());
         self.syntax.arrays.extend(known.is_none().then(|| (name.to_owned(), instruction.space)));
         self.syntax.accesses.push(Access { instruction, array, index, dependent, place });

@@ -14,6 +14,7 @@ const CONTEXT: usize = 60;
 /// Bytes of the text.
 pub(super) type Place = Range<usize>;
 
+#[derive(Clone)]
 pub(crate) struct Text {
     /// A file's name. Text without one has a statement from the command line on each line.
     pub file: Option<String>,

@@ -3,10 +3,12 @@
 //! Every port on a request's way is booked at the request's own time, and fixed latencies are added
 //! afterwards. Booking at the time of real use would let a late user block an early one.
 
+mod hooks;
 mod read;
 mod write;
 
 use bytemuck::Zeroable;
+pub(super) use hooks::Watcher;
 
 use super::{AddressMap, dram::Dram, request_coalescer::RequestCoalescer};
 use crate::{
@@ -19,7 +21,9 @@ use crate::{
         prefetch::prefetch,
         request::{Kind, Request},
         ring::{Ring, Ticket},
+        steering::Steering,
         time::{Cycle, Port, Span},
+        watch::{Account, Ledger, Watch},
     },
     report::Counters,
 };
@@ -73,12 +77,20 @@ pub(super) struct L2<'a> {
     tags: Cache<LineState>,
     /// For each line with partly written sectors, which parts.
     written: Vec<Parts>,
+    /// For each dirty line, who last wrote to it. Empty without accounts.
+    writers: Vec<Account>,
+    /// What write-backs cost, billed to those writers.
+    pub write_backs: Ledger,
+    /// One for each slice, if the policy is a registered one.
+    steerings: Vec<Steering>,
+    /// The running kernel's, for such a policy to see.
+    pub program_counters: Vec<Option<u64>>,
     slices: Vec<Slice>,
     /// For each slice, the first of its column.
     columns: Vec<usize>,
     requesters: Vec<Requester>,
     coalescer: RequestCoalescer,
-    dram: Dram<'a>,
+    pub dram: Dram<'a>,
     costs: Costs,
     fill: Fill,
     /// How many lines of a set may be dirty, and how many partly written.
@@ -88,7 +100,7 @@ pub(super) struct L2<'a> {
 }
 
 impl<'a> L2<'a> {
-    pub(super) fn new(gpu: &'a Hardware, map: AddressMap, shard: usize) -> Self {
+    pub(super) fn new(gpu: &'a Hardware, watch: &Watch, map: AddressMap, shard: usize) -> Self {
         let (config, geometry) = (&gpu.l2, Geometry::new(gpu.line, gpu.sector));
         let mut sets = 0;
         let slice = |index: u32| {
@@ -106,6 +118,13 @@ impl<'a> L2<'a> {
             geometry,
             tags: Cache::new(sets, config.ways as usize, config.replacement),
             written: vec![0; sets * config.ways as usize],
+            writers: vec![0; if watch.accounts { sets * config.ways as usize } else { 0 }],
+            write_backs: Ledger::default(),
+            steerings: std::iter::from_fn(|| gpu.own_policy(config.replacement))
+                .map(|policy| Steering { policy, line_bits: geometry.line_bits })
+                .take(config.slices as usize)
+                .collect(),
+            program_counters: Vec::new(),
             slices,
             columns: (0..config.slices).map(|slice| (slice - slice % config.partitions) as usize).collect(),
             requesters: requesters.collect(),
@@ -135,6 +154,15 @@ impl<'a> L2<'a> {
         if !self.config.keep_between_kernels {
             self.tags.clear();
         }
+        // Accounts are the kernel's own.
+        self.writers.fill(0);
+    }
+
+    /// Leaves sectors that the host has copied at their home, clean. What they displace is no kernel's traffic.
+    pub(super) fn copy_from_host(&mut self, request: &Request) {
+        let (slot, _) = self.claim(request.home_slice.into(), request);
+        self.tags.entry(slot).state.valid |= request.sectors;
+        self.drop_copies(slot, request, None);
     }
 
     /// The slice that a request reaches first: the one of its line's column in its SM's partition.
@@ -200,19 +228,25 @@ impl<'a> L2<'a> {
 
     /// Finds a request's line in a slice, or makes room for it. Also returns when that room is there.
     #[inline(always)]
-    fn claim(&mut self, slice: usize, request: &Request, counters: &mut Counters) -> (Slot, Cycle) {
-        let (set, tags) = (self.set(slice, request), &mut self.tags);
-        if let Some(slot) = tags.find(set, request.line) {
-            tags.touch(slot);
-            return (slot, request.time);
+    fn claim(&mut self, slice: usize, request: &Request) -> (Slot, Cycle) {
+        if !self.steerings.is_empty() {
+            return self.claim_by_policy(slice, request);
         }
-        let (slot, evicted) = tags.insert(
+        let set = self.set(slice, request);
+        let Some(slot) = self.tags.find(set, request.line) else { return self.insert(set, request) };
+        self.tags.touch(slot);
+        (slot, request.time)
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, set: u32, request: &Request) -> (Slot, Cycle) {
+        let (slot, evicted) = self.tags.insert(
             set,
             request.line,
             LineState { coalescer_entry: self.coalescer.no_entry(), ..LineState::zeroed() },
             request.time,
         );
-        (slot, evicted.map_or(request.time, |dirty| self.write_back(&dirty, request.time, counters)))
+        (slot, evicted.map_or(request.time, |dirty| self.write_back(slot, &dirty, request.time)))
     }
 
     fn fabric_latency(&self) -> Cycle {

@@ -16,7 +16,7 @@ impl L2<'_> {
     #[inline(always)]
     pub(super) fn read(&mut self, near: usize, request: &Request, counters: &mut Counters) -> Cycle {
         let (group, sectors, now) = (self.requesters[usize::from(request.sm)].group, request.sectors, request.time);
-        let (slot, room) = self.claim(near, request, counters);
+        let (slot, room) = self.claim(near, request);
         let latest = &mut self.tags.entry(slot).state.coalescer_entry;
         // The coalescer stands right before the slice, so a request queues before it gets there.
         let arrives = now.max(self.slices[near].port.free().saturating_sub(self.config.coalescer.lead_cycles.into()));
@@ -104,7 +104,7 @@ impl L2<'_> {
     fn fetch_from_home(&mut self, near: usize, request: &Request, sectors: Sectors, counters: &mut Counters) -> Cycle {
         let (home, now) = (usize::from(request.home_slice), request.time);
         self.with_mshr((near, sectors, now), counters, |l2, start, counters| {
-            let (slot, room) = l2.claim(home, request, counters);
+            let (slot, room) = l2.claim(home, request);
             l2.tags.entry(slot).state.copies |= 1 << (near - l2.columns[home]);
             let cost = l2.read_cost(sectors);
             let turn = l2.slices[home].port.reserve(now, cost);

@@ -26,12 +26,12 @@ impl L2<'_> {
         let mut whole = sectors & !request.partial;
         if near != home {
             counters.l2.fabric_write_sectors += u64::from(count(sectors));
-            let (slot, room) = self.claim(near, request, counters);
+            let (slot, room) = self.claim(near, request);
             self.tags.entry(slot).state.valid |= whole;
             // Credits come back from the near slice, so only the fabric's queue delays them.
             done = done.max(room).max(self.cross_fabric(home, count(sectors), now) - self.fabric_latency());
         }
-        let (slot, room) = self.claim(home, request, counters);
+        let (slot, room) = self.claim(home, request);
         let LineState { valid, dirty, .. } = self.tags.entry(slot).state;
         if (request.partial | dirty) & !valid & !whole != 0 {
             let written = &mut self.written[slot.position as usize];
@@ -41,7 +41,7 @@ impl L2<'_> {
         }
         self.tags.entry(slot).state.valid |= whole;
         self.drop_copies(slot, request, (near != home).then_some(near));
-        done.max(room).max(self.soil(slot, request, counters))
+        done.max(room).max(self.soil(slot, request))
     }
 
     /// Atomics run at the home slice.
@@ -55,12 +55,12 @@ impl L2<'_> {
             .request
             .max(self.costs.atomic_sector.times(fresh) + repeat.times(u32::from(request.detail) - fresh));
         let turn = self.slices[home].port.reserve(now, cost);
-        let (slot, room) = self.claim(home, request, counters);
+        let (slot, room) = self.claim(home, request);
         let (ready, lookups) =
             self.look_up(slot, now, (sectors, self.fill), |l2, sectors| l2.fetch_from_dram(request, sectors, counters));
         counters.l2.atomic += &lookups;
         self.drop_copies(slot, request, None);
-        let done = turn.max(room).max(ready).max(self.soil(slot, request, counters));
+        let done = turn.max(room).max(ready).max(self.soil(slot, request));
         if near == home {
             return done;
         }
@@ -71,7 +71,7 @@ impl L2<'_> {
 
     /// Removes the copies of a line that a write has made stale: all but that in slice `kept`.
     #[inline(always)]
-    fn drop_copies(&mut self, slot: Slot, request: &Request, kept: Option<usize>) {
+    pub(super) fn drop_copies(&mut self, slot: Slot, request: &Request, kept: Option<usize>) {
         let home = usize::from(request.home_slice);
         let column = self.columns[home];
         let kept = kept.map_or(0, |slice| 1 << (slice - column));
@@ -85,7 +85,10 @@ impl L2<'_> {
 
     /// Makes a request's sectors dirty at their home, and cleans what the set may then no longer keep dirty.
     #[inline(always)]
-    fn soil(&mut self, slot: Slot, request: &Request, counters: &mut Counters) -> Cycle {
+    fn soil(&mut self, slot: Slot, request: &Request) -> Cycle {
+        if let Some(writer) = self.writers.get_mut(slot.position as usize) {
+            *writer = request.origin.account;
+        }
         let state = &mut self.tags.entry(slot).state;
         let before = marks(state.dirty, state.valid);
         state.dirty |= request.sectors;
@@ -97,22 +100,23 @@ impl L2<'_> {
             _ => self
                 .tags
                 .oldest_of_many(slot, mark, limit + 1)
-                .map_or(request.time, |oldest| self.clean(oldest, request.time, counters)),
+                .map_or(request.time, |oldest| self.clean(oldest, request.time)),
         };
         clean_beyond(PARTLY_WRITTEN, partial_ways).max(clean_beyond(DIRTY, dirty_ways))
     }
 
-    fn clean(&mut self, slot: Slot, now: Cycle, counters: &mut Counters) -> Cycle {
+    fn clean(&mut self, slot: Slot, now: Cycle) -> Cycle {
         self.tags.set_marks(slot, 0);
         let entry = self.tags.entry(slot);
         let dirty = *entry;
         entry.state.valid |= if self.config.partial_reads { dirty.state.dirty } else { 0 };
         entry.state.dirty = 0;
-        self.write_back(&dirty, now, counters)
+        self.write_back(slot, &dirty, now)
     }
 
     /// Returns when DRAM has taken the line.
-    pub(super) fn write_back(&mut self, entry: &Entry<LineState>, now: Cycle, counters: &mut Counters) -> Cycle {
+    pub(super) fn write_back(&mut self, slot: Slot, entry: &Entry<LineState>, now: Cycle) -> Cycle {
+        let counters = self.write_backs.of(self.writers.get(slot.position as usize).copied().unwrap_or(0));
         let (place, partial) = (self.map.dram_place(entry.line), entry.state.dirty & !entry.state.valid);
         if partial != 0 && self.config.partial_reads {
             counters.dram.partial_write_read_sectors += u64::from(count(partial));

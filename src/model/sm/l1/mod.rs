@@ -1,5 +1,6 @@
 //! L1: a pipeline that takes an access's lines in order, and stops while one of them lacks a resource.
 
+mod hooks;
 mod mshr;
 mod outbox;
 mod read;
@@ -8,6 +9,7 @@ mod write;
 use std::collections::VecDeque;
 
 use bytemuck::Zeroable;
+use hooks::Hooks;
 use mshr::Mshrs;
 use outbox::Outbox;
 
@@ -27,6 +29,7 @@ use crate::{
         request::{Kind, Request},
         ring::Ticket,
         time::{Cycle, NEVER, Port, Span},
+        watch::{Account, Origin},
     },
     report::L1Counters,
 };
@@ -36,6 +39,7 @@ use crate::{
 pub(super) struct Job {
     pub access: Access,
     pub cell: Option<Cell>,
+    pub origin: Origin,
     /// When the last of its answered fetches arrives.
     pub arrives: Cycle,
     pub unanswered: u32,
@@ -50,6 +54,8 @@ struct LineState {
     /// Present or pending.
     valid: Sectors,
     dirty: Sectors,
+    /// Who last made it dirty.
+    writer: Account,
 }
 
 pub(super) struct L1 {
@@ -63,10 +69,11 @@ pub(super) struct L1 {
     /// What the pipeline has accepted since it stopped.
     backlog: VecDeque<(Job, Piece)>,
     pub outbox: Outbox,
+    hooks: Option<Box<Hooks>>,
 }
 
-/// A job on its way through L1.
-struct Pass<'a> {
+/// A job on its way through L1. Only a `HOOKED` one looks at the hooks, so a plain run pays nothing for them.
+struct Pass<'a, const HOOKED: bool> {
     l1: &'a mut L1,
     program: &'a Program<'a>,
     counters: &'a mut L1Counters,
@@ -75,7 +82,7 @@ struct Pass<'a> {
 }
 
 impl L1 {
-    pub(super) fn new(program: &Program) -> Self {
+    pub(super) fn new(program: &Program, sm: u16) -> Self {
         let config = &program.gpu.l1;
         Self {
             tags: Cache::new(program.l1_sets.count() as usize, config.ways as usize, config.replacement),
@@ -85,6 +92,7 @@ impl L1 {
             pipeline: Port::default(),
             backlog: VecDeque::new(),
             outbox: Outbox::new(),
+            hooks: Hooks::new(program, sm),
         }
     }
 
@@ -121,12 +129,13 @@ impl L1 {
         if pieces.len() > 2 {
             pieces.iter().for_each(|piece| self.tags.prefetch_set(program.l1_set(placed(piece).line)));
         }
-        let mut pass = Pass { l1: self, program, counters, job: *job, now };
+        let plain = running && self.hooks.is_none();
+        let mut pass = Pass::<false> { l1: self, program, counters, job: *job, now };
         let done = match job.access.purpose.kind() {
-            Kind::Read if running && program.gpu.l1.mshr.kind != MshrKind::Sector => {
+            Kind::Read if plain && program.gpu.l1.mshr.kind != MshrKind::Sector => {
                 pieces.iter().take_while(|piece| pass.read(placed(piece)).is_ok()).count()
             }
-            Kind::Write if running => pieces.iter().take_while(|piece| pass.write(placed(piece)).is_ok()).count(),
+            Kind::Write if plain => pieces.iter().take_while(|piece| pass.write(placed(piece)).is_ok()).count(),
             _ => 0,
         };
         let now;
@@ -138,7 +147,7 @@ impl L1 {
         self.pipeline.free()
     }
 
-    /// What is not an ordinary read or write, or comes while the pipeline is stopped.
+    /// What is not an ordinary read or write, or has hooks, or comes while the pipeline is stopped.
     #[inline(never)]
     fn run_rest(
         &mut self,
@@ -149,7 +158,7 @@ impl L1 {
         counters: &mut L1Counters,
     ) {
         let by_sector = program.gpu.l1.mshr.kind == MshrKind::Sector && job.access.purpose.kind() == Kind::Read;
-        let mut pass = Pass { l1: self, program, counters, job: *job, now };
+        let mut pass = Pass::<true> { l1: self, program, counters, job: *job, now };
         let mut offer = |piece: Piece| {
             if !pass.l1.backlog.is_empty() || pass.process(piece).is_err() {
                 pass.l1.backlog.push_back((Job { arrives: 0, unanswered: 0, ..pass.job }, piece));
@@ -170,7 +179,9 @@ impl L1 {
     pub(super) fn resume(&mut self, context: &mut Context, scoreboard: &mut Scoreboard) {
         let Some(&(job, _)) = self.backlog.front() else { return };
         let (program, now) = (context.program, self.pipeline.free());
-        let mut pass = Pass { l1: self, program, counters: &mut context.counters.l1, job, now };
+        // No access enters a stopped pipeline, so the backlog is all one instruction's.
+        let mut pass =
+            Pass::<true> { l1: self, program, counters: &mut context.ledger.of(job.origin.account).l1, job, now };
         // A fetch resumes when an answer arrives. A write resumes once its credit is known, which is now.
         if !job.access.purpose.kind().returns_data() {
             pass.counters.stall_cycles.write_credits += context.epoch_start.saturating_sub(now);
@@ -201,30 +212,34 @@ impl L1 {
     }
 }
 
-impl Pass<'_> {
+impl<const HOOKED: bool> Pass<'_, HOOKED> {
     /// Changes nothing but `now` if it stops.
     #[inline(never)]
     fn process(&mut self, piece: Piece) -> Result<(), Stopped> {
         match self.job.access.purpose.kind() {
             Kind::Read => self.read(piece),
-            Kind::Write => self.write(piece),
-            kind => self.atomic(kind, piece),
+            Kind::Write => self.write(piece).map(|()| self.note_write(piece)),
+            kind => self.atomic(kind, piece).map(|()| self.note_write(piece)),
         }
     }
 
     /// Tells the replacement policy of a hit.
     #[inline(always)]
     fn touch(&mut self, slot: Slot) {
+        if HOOKED && self.steer_hit(slot) {
+            return;
+        }
         if self.job.access.keep == Keep::Briefly { self.l1.tags.demote(slot) } else { self.l1.tags.touch(slot) }
     }
 
     #[inline(always)]
     fn allocate(&mut self, set: u32, line: Line, state: LineState) -> Slot {
+        let as_oldest = HOOKED && self.steer_insertion(set, line);
         let (slot, evicted) = self.l1.tags.insert(set, line, state, self.now);
         if let Some(dirty) = evicted {
             self.now = self.l1.write_back(self.program, dirty, self.now, self.counters);
         }
-        if self.job.access.keep == Keep::Briefly {
+        if as_oldest || self.job.access.keep == Keep::Briefly {
             self.l1.tags.demote(slot);
         }
         slot

@@ -27,7 +27,7 @@ pub(super) struct Mshrs {
     pub fetches: Ring<Fetch>,
     /// No fetch has ever had more.
     pub most_waiters: u32,
-    used_entries: u32,
+    pub used_entries: u32,
     waiters: Waiters,
 }
 
@@ -43,10 +43,27 @@ impl Mshrs {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn has_entry(&mut self, ticket: Ticket) -> bool {
+        self.fetches.get(ticket).is_some_and(|fetch| fetch.entries > 0)
+    }
+
+    /// The fetches of a line's chain that bring `wanted`: each with its part of them, and when it arrives.
+    pub(super) fn bringers(&mut self, mut ticket: Ticket, mut wanted: Sectors) -> Vec<(Ticket, Sectors, Cycle)> {
+        let mut found = Vec::new();
+        while wanted != 0
+            && let Some(fetch) = self.fetches.get(ticket)
+        {
+            found.extend(Some((ticket, fetch.sectors & wanted, fetch.arrives)).filter(|(_, part, _)| *part != 0));
+            (ticket, wanted) = (fetch.previous, wanted & !fetch.sectors);
+        }
+        found
+    }
+
     /// When to try again, if a fetch can neither have an entry of its own nor share that of `holder`.
     #[inline(always)]
     pub(super) fn blocked_until(&mut self, holder: Ticket, entries: u32) -> Option<Cycle> {
-        if self.used_entries < entries || self.fetches.get(holder).is_some_and(|fetch| fetch.entries > 0) {
+        if self.used_entries < entries || self.has_entry(holder) {
             return None;
         }
         self.fetches.nth(0).map(|oldest| oldest.arrives)

@@ -1,6 +1,6 @@
 //! A read's way through L1: each sector hits, merges with a pending fetch, or starts one.
 
-use super::{LineState, Pass, Stopped};
+use super::{LineState, Pass, Stopped, hooks::Outcome};
 use crate::{
     config::MshrKind,
     model::{
@@ -17,7 +17,7 @@ use crate::{
     report::Lookups,
 };
 
-impl Pass<'_> {
+impl<const HOOKED: bool> Pass<'_, HOOKED> {
     #[inline(always)]
     pub(super) fn read(&mut self, Piece { line, sectors: wanted, .. }: Piece) -> Result<(), Stopped> {
         let (keep, set) = (self.job.access.keep, self.program.l1_set(line));
@@ -29,10 +29,17 @@ impl Pass<'_> {
         let none = self.l1.mshrs.fetches.expired();
         let holder = self.await_entry(none)?;
         self.count(Lookups::of(0, 0, count(wanted)));
-        let fetched = if keep.allocates() { self.program.l1_fill.cover(wanted) } else { wanted };
+        let allocates = keep.allocates() && !(HOOKED && self.policy_bypasses(line));
+        let fetched = if allocates { self.program.l1_fill.cover(wanted) } else { wanted };
         let latest_fetch = self.fetch(line, (holder, none), fetched, fetched);
-        if keep.allocates() {
-            self.allocate(set, line, LineState { latest_fetch, valid: fetched, dirty: 0 });
+        if allocates {
+            self.allocate(set, line, LineState { latest_fetch, valid: fetched, dirty: 0, writer: 0 });
+        }
+        if HOOKED {
+            self.note_read(
+                line,
+                Outcome { wanted, merged: (none, 0), missed: (latest_fetch, wanted), kept: allocates },
+            );
         }
         Ok(())
     }
@@ -53,10 +60,11 @@ impl Pass<'_> {
             if config.merge { self.l1.mshrs.join(latest_fetch, wanted & valid, self.now, &mut self.job) } else { 0 };
         self.count(Lookups::of(count(wanted & valid & !merged & !again), count(merged), count(missing | again)));
         self.touch(slot);
+        let mut ticket = latest_fetch;
         if missing | again != 0 {
             let fetched = self.program.l1_fill.cover(missing) & !valid;
             let combined = again == 0 && self.widen_queued(line, (holder, latest_fetch), fetched);
-            let ticket = if combined {
+            ticket = if combined {
                 latest_fetch
             } else {
                 self.fetch(line, (holder, latest_fetch), fetched, fetched | again)
@@ -65,6 +73,12 @@ impl Pass<'_> {
                 let state = &mut self.l1.tags.entry(slot).state;
                 (state.latest_fetch, state.valid) = (ticket, valid | fetched);
             }
+        }
+        if HOOKED {
+            self.note_read(
+                line,
+                Outcome { wanted, merged: (latest_fetch, merged), missed: (ticket, missing | again), kept: true },
+            );
         }
         Ok(())
     }
@@ -110,7 +124,11 @@ impl Pass<'_> {
     #[inline(always)]
     pub(super) fn open_fetch(&mut self, (holder, previous): (Ticket, Ticket), made_valid: Sectors) -> Ticket {
         self.job.unanswered += 1;
+        let sharing = (HOOKED && self.l1.mshrs.has_entry(holder)).then_some(holder);
         self.l1.instruction_fetch = self.l1.mshrs.open(holder, previous, made_valid, self.job.cell);
+        if HOOKED {
+            self.note_fetch(sharing);
+        }
         self.l1.instruction_fetch
     }
 
@@ -118,7 +136,8 @@ impl Pass<'_> {
     fn fetch(&mut self, line: Line, links: (Ticket, Ticket), made_valid: Sectors, sectors: Sectors) -> Ticket {
         let (ticket, detail) = (self.open_fetch(links, made_valid), self.job.access.l2_fill.0);
         self.counters.read_sectors += u64::from(count(sectors));
-        let read = Request { time: self.now, line, sectors, ticket, detail, ..Request::default() };
+        let read =
+            Request { time: self.now, line, sectors, ticket, detail, origin: self.job.origin, ..Request::default() };
         self.now = self.l1.outbox.push(self.program, read, &mut self.counters.stall_cycles);
         ticket
     }

@@ -8,13 +8,14 @@ use crate::{
         request::{Kind, Request},
         sm::{access::Keep, coalescer::Piece, program::Program},
         time::Cycle,
+        watch::Origin,
     },
     report::L1Counters,
 };
 
 const DIRTY: i16 = 1;
 
-impl Pass<'_> {
+impl<const HOOKED: bool> Pass<'_, HOOKED> {
     #[inline(always)]
     pub(super) fn write(&mut self, mut piece: Piece) -> Result<(), Stopped> {
         self.await_credit()?;
@@ -30,9 +31,12 @@ impl Pass<'_> {
                 self.l1.tags.entry(slot).state.valid |= whole;
                 Some(slot)
             }
-            None if keep.allocates() => {
+            None if keep.allocates() => 'allocation: {
+                if HOOKED && self.policy_bypasses(piece.line) {
+                    break 'allocation None;
+                }
                 let latest_fetch = self.l1.mshrs.fetches.expired();
-                Some(self.allocate(set, piece.line, LineState { latest_fetch, valid: whole, dirty: 0 }))
+                Some(self.allocate(set, piece.line, LineState { latest_fetch, valid: whole, dirty: 0, writer: 0 }))
             }
             None => None,
         };
@@ -41,14 +45,14 @@ impl Pass<'_> {
             let state = &mut self.l1.tags.entry(slot).state;
             let held = piece.sectors & state.valid;
             self.counters.merged_write_sectors += u64::from(count(held & state.dirty));
-            state.dirty |= held;
+            (state.dirty, state.writer) = (state.dirty | held, self.job.origin.account);
             (piece.sectors, piece.partial) = (piece.sectors & !held, piece.partial & !held);
             if held != 0 {
                 self.l1.tags.set_marks(slot, DIRTY);
             }
         }
         if piece.sectors != 0 {
-            self.now = self.l1.send_write(self.program, piece, self.now, self.counters);
+            self.now = self.l1.send_write(self.program, (piece, self.job.origin), self.now, self.counters);
         }
         Ok(())
     }
@@ -66,8 +70,17 @@ impl Pass<'_> {
         self.remove(line);
         self.counters.atomic_sectors += u64::from(count(sectors));
         let partial = if self.job.access.floating_point { sectors } else { 0 };
-        let request =
-            Request { time: self.now, line, ticket, kind, sectors, partial, detail: passes, ..Request::default() };
+        let request = Request {
+            time: self.now,
+            line,
+            ticket,
+            kind,
+            sectors,
+            partial,
+            detail: passes,
+            origin: self.job.origin,
+            ..Request::default()
+        };
         self.now = self.l1.outbox.push(self.program, request, &mut self.counters.stall_cycles);
         Ok(())
     }
@@ -92,9 +105,15 @@ impl Pass<'_> {
 impl L1 {
     /// Returns when the queue to L2 had room for it.
     #[inline(always)]
-    fn send_write(&mut self, program: &Program, piece: Piece, time: Cycle, counters: &mut L1Counters) -> Cycle {
+    fn send_write(
+        &mut self,
+        program: &Program,
+        (piece, origin): (Piece, Origin),
+        time: Cycle,
+        counters: &mut L1Counters,
+    ) -> Cycle {
         let Piece { line, parts, sectors, partial, .. } = piece;
-        let write = Request { time, line, parts, kind: Kind::Write, sectors, partial, ..Request::default() };
+        let write = Request { time, line, parts, kind: Kind::Write, sectors, partial, origin, ..Request::default() };
         let saved = self.outbox.combine_write(program, &write);
         counters.merged_write_sectors += u64::from(saved.unwrap_or(0));
         counters.write_sectors += u64::from(count(sectors) - saved.unwrap_or(0));
@@ -109,12 +128,9 @@ impl L1 {
         time: Cycle,
         counters: &mut L1Counters,
     ) -> Cycle {
-        self.send_write(
-            program,
-            Piece { line: entry.line, sectors: entry.state.dirty, ..Piece::default() },
-            time,
-            counters,
-        )
+        let piece = Piece { line: entry.line, sectors: entry.state.dirty, ..Piece::default() };
+        let origin = Origin { instruction: u32::MAX, account: entry.state.writer, ..Origin::default() };
+        self.send_write(program, (piece, origin), time, counters)
     }
 
     /// Sends every dirty line to L2, as a kernel's end requires.

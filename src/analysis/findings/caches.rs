@@ -1,0 +1,140 @@
+//! What the caches could keep and do not, and what they keep already.
+
+use super::{Case, Entry, Finding, finding};
+use crate::{
+    model::watch::Reuse,
+    report::{MissCauses, ratio},
+    text::{bytes, count, percent},
+    trace::{Instruction, Operation},
+};
+
+/// A working set is just over a cache if one this many times larger would hold it.
+const REACH: u64 = 2;
+
+pub(super) fn find(case: &Case) -> Vec<Finding> {
+    [l1_working_set(case), l2_working_set(case), bypassed(case), merged(case)].into_iter().flatten().collect()
+}
+
+/// What a larger cache would save.
+struct Gain {
+    /// Its lines.
+    lines: u64,
+    /// Of the lookups.
+    misses_now: f64,
+    misses_then: f64,
+}
+
+impl Gain {
+    /// The smallest cache within reach that gains nearly all that any there does, if that halves the misses.
+    fn of(reuse: &Reuse, lines: u64) -> Option<Self> {
+        let now: u64 = reuse.causes.iter().map(MissCauses::total).sum();
+        let within_reach = || reuse.curve(REACH * lines).take_while(|point| point.0 <= REACH * lines);
+        let least = within_reach().last()?.1;
+        let (lines, then) = within_reach().find(|point| 10 * (point.1 - least) <= now.saturating_sub(least))?;
+        (now > 0 && 5 * then <= 3 * now).then(|| Self {
+            lines,
+            misses_now: ratio(now, reuse.lookups),
+            misses_then: ratio(then, reuse.lookups),
+        })
+    }
+
+    fn saved(&self, traffic: u64) -> u64 {
+        (traffic as f64 * (1.0 - self.misses_then / self.misses_now)) as u64
+    }
+
+    /// `sizes` are the real cache's and the better one's.
+    fn finding(
+        &self,
+        case: &Case,
+        reuse: &Reuse,
+        cost: f64,
+        (level, sizes): (&str, [u64; 2]),
+        remedy: &str,
+    ) -> Finding {
+        let culprit =
+            case.culprit(|entry| reuse.causes.get(entry.account).map_or(0, |causes| causes.capacity + causes.conflict));
+        let ([now, then], [size, needed]) = ([self.misses_now, self.misses_then].map(percent), sizes.map(bytes));
+        let evidence = format!(
+            "{level} holds {size} and misses {now} of its lookups. A fully associative LRU cache of {needed} would miss {then}."
+        );
+        if sizes[1] > sizes[0] {
+            return finding(
+                "working_set",
+                Some(cost),
+                culprit,
+                [format!("The working set is just over {level}"), evidence, remedy.into()],
+            );
+        }
+        let remedy = "Lines crowd some sets, or writes remove them. Leave more room with a smaller tile, and avoid strides that are large powers of two.";
+        finding(
+            "cache_conflicts",
+            Some(cost),
+            culprit,
+            [format!("The working set fits {level}, yet misses"), evidence, remedy.into()],
+        )
+    }
+}
+
+fn l1_working_set(case: &Case) -> Option<Finding> {
+    let (reuse, report, line) = (&case.study.observations.l1_reuse, case.units.report, case.units.gpu.line.0);
+    let gain = Gain::of(reuse, report.occupancy.l1_bytes / line)?;
+    let cost = case.units.l2(gain.saved(report.counters.l1.read_sectors), 0);
+    let remedy =
+        "Work in smaller tiles, run fewer blocks on an SM, or use less shared memory, which is carved from L1.";
+    Some(gain.finding(case, reuse, cost, ("L1", [report.occupancy.l1_bytes, gain.lines * line]), remedy))
+}
+
+fn l2_working_set(case: &Case) -> Option<Finding> {
+    let (reuse, l2) = (&case.study.observations.l2_reuse, &case.units.gpu.l2);
+    let unit = case.units.gpu.line.0 * u64::from(l2.slices);
+    let gain = Gain::of(reuse, l2.size.0 / unit)?;
+    let cost = case.units.dram(gain.saved(case.units.report.counters.dram.read_bytes));
+    let copies = if l2.partitions > 1 { " A line read from the far partition is held twice." } else { "" };
+    let remedy = format!("Finish with one part of the data before starting on the next.{copies}");
+    Some(gain.finding(case, reuse, cost, ("L2", [l2.size.0, gain.lines * unit]), &remedy))
+}
+
+fn bypassed(case: &Case) -> Option<Finding> {
+    let (observations, units) = (&case.study.observations, &case.units);
+    let (reuse, kept) = (&observations.bypassed_reuse, &observations.l1_reuse);
+    // These are the misses that a cache of L1's size would not have had.
+    let repeats = |entry: &Entry| {
+        let is_load = entry.instruction.is_some_and(|(_, instruction)| instruction.operation == Operation::Load);
+        reuse.causes.get(entry.account).filter(|_| is_load).map_or(0, |causes| causes.conflict)
+    };
+    let (repeated, misses) =
+        (case.entries.iter().map(repeats).sum(), kept.causes.iter().map(MissCauses::total).sum::<u64>());
+    let saved = (units.report.counters.l1.read_sectors as f64 * ratio(repeated, reuse.lookups + misses)) as u64;
+    let evidence = format!(
+        "{} of the sectors that pass L1 by were fetched by the same SM shortly before.",
+        percent(ratio(repeated, reuse.lookups))
+    );
+    let remedy = "Let these loads use L1: drop `.cg` or `volatile`, or before Volta make them read-only. Or stage the data in shared memory.";
+    (repeated > 0).then(|| {
+        finding(
+            "bypassed_reuse",
+            Some(units.l2(saved, 0)),
+            case.culprit(repeats),
+            ["Loads skip L1 and fetch data again".into(), evidence, remedy.into()],
+        )
+    })
+}
+
+/// A warp's loads overlap, and most wait for a fetch that is under way. People expect this to cost traffic, and it does not.
+fn merged(case: &Case) -> Option<Finding> {
+    let (counters, gpu) = (&case.units.report.counters, case.units.gpu);
+    let (lookups, loads) = (&counters.l1.load, &counters.global.load);
+    let is_coalesced =
+        2 * loads.ideal_sectors * gpu.sector.0 > loads.bytes_moved && loads.transactions > 2 * loads.requests;
+    let culprit: Option<&Instruction> = case.culprit(|entry| entry.counters.l1.load.merged);
+    let evidence = format!(
+        "{} of {} sector lookups wait for a fetch that is under way, and only {} start one.",
+        count(lookups.merged),
+        count(lookups.total()),
+        count(lookups.miss)
+    );
+    let remedy = "Staging them in shared memory will not save traffic to L2 or DRAM, and adds a barrier.";
+    (is_coalesced && 2 * lookups.merged > lookups.total() && counters.shared.requests == 0).then(|| {
+        finding("already_merged", None, culprit, ["Overlapping loads already merge".into(), evidence, remedy.into()])
+    })
+}

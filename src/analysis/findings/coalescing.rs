@@ -1,0 +1,122 @@
+//! Global and local accesses that move more than they use.
+
+use super::{Case, Entry, Finding, Group, finding, shape::Shape};
+use crate::{
+    report::{Counters, ratio},
+    text::{bytes, count, percent},
+    trace::{Operation, Space},
+};
+
+pub(super) fn find(case: &Case) -> Vec<Finding> {
+    let sector = case.units.gpu.sector.0;
+    let in_space = |entry: &Entry, space| entry.instruction.is_some_and(|(_, instruction)| instruction.space == space);
+    let excess = |entry: &Entry| {
+        let accesses = entry.counters.accesses();
+        let is_plain = in_space(entry, Space::Global) && entry.counters.global.atomic.requests == 0;
+        if is_plain { (accesses.bytes_moved / sector).saturating_sub(accesses.ideal_sectors) } else { 0 }
+    };
+    let stores = |entry: &Entry| entry.counters.global.store.requests;
+    let shape = |instruction: &crate::trace::Instruction, sample: &_| Shape::of(sample, instruction.width);
+    let mut findings: Vec<_> = case.groups(excess, shape).iter().map(|group| uncoalesced(case, group)).collect();
+    findings.extend(case.groups(stores, shape).iter().filter_map(overwritten));
+    findings.extend(local_memory(case, |entry| {
+        if in_space(entry, Space::Local) { entry.counters.accesses().bytes_moved } else { 0 }
+    }));
+    findings
+}
+
+fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> Finding {
+    let (units, accesses, Counters { l1, dram, .. }) = (&case.units, counters.accesses(), counters);
+    let (sector, ideal, dram_bytes) = (units.gpu.sector.0, accesses.ideal_sectors, dram.read_bytes + dram.write_bytes);
+    let (sectors, wasted_dram) = (accesses.bytes_moved / sector, dram_bytes.saturating_sub(ideal * sector));
+    let in_l2 = units.l2(l1.read_sectors.saturating_sub(ideal), l1.write_sectors.saturating_sub(ideal));
+    let cost = units.l1(sectors - ideal).max(in_l2).max(units.dram(wasted_dram));
+    let each = |sectors| ratio(sectors, accesses.requests);
+    let mut evidence = format!(
+        "A request takes {:.1} sectors where {:.1} would do, and uses {} of their bytes.",
+        each(sectors),
+        each(ideal),
+        percent(accesses.efficiency())
+    );
+    if wasted_dram > 0 {
+        evidence +=
+            &format!(" DRAM moves {} for the {} that lanes use.", bytes(dram_bytes), bytes(accesses.bytes_used));
+    }
+    if dram.partial_write_read_sectors > 0 {
+        evidence += &format!(
+            " It reads {} sectors only to complete partly written ones.",
+            count(dram.partial_write_read_sectors)
+        );
+    }
+    let what =
+        if matches!(instruction.operation, Operation::Store | Operation::BulkStore) { "Stores" } else { "Loads" };
+    let (kind, title, remedy) = match Shape::of(sample, instruction.width) {
+        Shape::Strided(stride) => (
+            "strided",
+            format!("{what} of {} B with a stride of {} B", instruction.width, count(stride)),
+            "Give neighbouring lanes neighbouring elements: keep each field in an array of its own, swap the indices, or transpose through shared memory.",
+        ),
+        Shape::Rows { bytes, pitch } => (
+            "short_rows",
+            format!("{what} in rows of {bytes} B, {} B apart", count(pitch)),
+            "Make a warp's rows whole, aligned sectors: widen the block in x, or pad the rows.",
+        ),
+        Shape::Scattered => (
+            "scattered",
+            format!("{what} with scattered lanes"),
+            "Sort or bin the indices so that a warp's lanes share sectors, or let a whole warp work on one row or record.",
+        ),
+        Shape::Contiguous | Shape::Same => (
+            "misaligned",
+            format!("{what} that start inside a sector"),
+            "Start each warp's run on a boundary of 32 B, or of a whole segment on older GPUs: pad rows, or shift the index.",
+        ),
+    };
+    finding(kind, Some(cost), Some(instruction), [title, evidence, remedy.into()])
+}
+
+/// Cheap, but seldom meant.
+fn overwritten(Group { instruction, sample, counters }: &Group) -> Option<Finding> {
+    let stores = &counters.global.store;
+    let is_whole_warp = Shape::of(sample, instruction.width) == Shape::Same && sample.mask == u32::MAX;
+    is_whole_warp.then(|| {
+        let evidence = format!(
+            "{} lane stores make {} requests, and one lane's value survives each.",
+            count(stores.lane_accesses),
+            count(stores.requests)
+        );
+        let remedy =
+            "If each thread has a value of its own, the index lacks the thread's number. If not, let one lane store.";
+        finding(
+            "same_address",
+            None,
+            Some(instruction),
+            ["All lanes store to one address".into(), evidence, remedy.into()],
+        )
+    })
+}
+
+fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Finding> {
+    let (units, mut counters) = (&case.units, Counters::default());
+    case.entries.iter().filter(|entry| weight(entry) > 0).for_each(|entry| counters += entry.counters);
+    let (Counters { l1, dram, .. }, accesses) = (&counters, counters.accesses());
+    let (sectors, dram_bytes) = (accesses.bytes_moved / units.gpu.sector.0, dram.read_bytes + dram.write_bytes);
+    let cost = units.l1(sectors).max(units.l2(l1.read_sectors, l1.write_sectors)).max(units.dram(dram_bytes));
+    let evidence = format!(
+        "{} requests move {}, {:.1} times the ideal. {} of that leaves the SMs, and DRAM moves {}.",
+        count(accesses.requests),
+        bytes(accesses.bytes_moved),
+        ratio(sectors, accesses.ideal_sectors),
+        bytes((l1.read_sectors + l1.write_sectors) * units.gpu.sector.0),
+        bytes(dram_bytes)
+    );
+    let remedy = "Index small arrays with constants so that they stay in registers, move them to shared memory, or allow more registers if these are spills.";
+    (sectors > 0).then(|| {
+        finding(
+            "local_memory",
+            Some(cost),
+            case.culprit(weight),
+            ["Local memory traffic".into(), evidence, remedy.into()],
+        )
+    })
+}

@@ -1,0 +1,82 @@
+//! Launches that wait although no unit is busy.
+
+use super::{Case, Finding, finding};
+use crate::{
+    analysis::occupancy::OccupancyStudy,
+    report::ratio,
+    text::{count, counted, percent},
+};
+
+/// With a unit busier than this, more requests in flight would only queue.
+const SATURATED: f64 = 0.6;
+
+pub(super) fn find(case: &Case) -> Option<Finding> {
+    let (unit, busy) = case.units.busiest();
+    let busiest = format!("The busiest unit, {unit}, works {:.0}% of the time.", 100.0 * busy);
+    if busy < SATURATED { mshrs(case, &busiest, busy).or_else(|| few_warps(case, &busiest, busy)) } else { None }
+}
+
+fn mshrs(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
+    let (counters, gpu) = (&case.units.report.counters, case.units.gpu);
+    let (share, stalls) = (ratio(counters.warp_cycles.mshrs, counters.warp_cycles.total()), &counters.l1.stall_cycles);
+    let limits = [
+        (
+            stalls.mshr_entries,
+            format!("all {} MSHR entries (`l1.mshr.entries`) are taken", count(gpu.l1.mshr.entries.into())),
+        ),
+        (
+            stalls.mshr_waiters,
+            format!("a fetch has its {} waiters (`l1.mshr.waiters`)", count(gpu.l1.mshr.waiters.into())),
+        ),
+        (stalls.lines, "every line of L1 awaits a fetch".to_owned()),
+    ];
+    let (_, limit) = limits.into_iter().max_by_key(|(cycles, _)| *cycles)?;
+    let evidence = format!("Warps spend {} of their time waiting for L1 while {limit}. {busiest}", percent(share));
+    let remedy = "Touch fewer lines with each request, by coalescing, so that an entry brings more data. More warps will not help.";
+    let culprit = case.culprit(|entry| entry.counters.warp_cycles.mshrs);
+    (share > 0.25).then(|| {
+        finding(
+            "mshrs_exhausted",
+            Some(share * (1.0 - busy)),
+            culprit,
+            ["MSHRs are exhausted".into(), evidence, remedy.into()],
+        )
+    })
+}
+
+fn few_warps(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
+    let (report, gpu, launch) = (case.units.report, case.units.gpu, case.study.kernel.launch());
+    let (cycles, room) = (&report.counters.warp_cycles, report.occupancy.blocks_per_sm * u64::from(gpu.sm.count));
+    let (warps, slots) = (report.blocks.min(room) * launch.warps() as u64, u64::from(gpu.sm.warps * gpu.sm.count));
+    // A launch that lasts a few trips to DRAM has nothing to overlap them with.
+    let trip = u64::from(gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.dram.latency_cycles);
+    if 3 * warps > slots || 2 * cycles.memory < cycles.total() || report.cycles < 16 * trip {
+        return None;
+    }
+    let share = ratio(cycles.memory, cycles.total());
+    let evidence = format!(
+        "The GPU runs {} at a time, of the {} it could, and they wait for memory {} of their time. {busiest}",
+        counted(warps, "warp"),
+        count(slots),
+        percent(share)
+    );
+    let more_warps = match report.blocks < room {
+        true => format!(
+            "Launch more threads: the grid has {}, and {} would fit at once.",
+            counted(report.blocks, "block"),
+            count(room)
+        ),
+        false => {
+            let advice = OccupancyStudy::new(case.study.config, launch).map(|study| study.advice()).unwrap_or_default();
+            format!("Occupancy is limited by {}. {advice}", report.occupancy.limited_by)
+        }
+    };
+    let remedy = format!("{more_warps} Or let each thread issue several loads before it uses one.");
+    let culprit = case.culprit(|entry| entry.counters.warp_cycles.memory);
+    Some(finding(
+        "too_few_warps",
+        Some(share * (1.0 - busy)),
+        culprit,
+        ["Too few warps to hide latency".into(), evidence, remedy],
+    ))
+}

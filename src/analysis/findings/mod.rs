@@ -1,0 +1,96 @@
+//! The few things that matter most in a launch. `docs/findings.md` gives each one's rule.
+
+mod caches;
+mod coalescing;
+mod latency;
+mod serialisation;
+mod shape;
+mod units;
+
+use std::collections::BTreeMap;
+
+use units::Units;
+
+use super::attribution::{Entry, Study};
+use crate::{
+    model::watch::Sample,
+    report::{Counters, Finding},
+    trace::Instruction,
+};
+
+/// A smaller share of the time is within the model's error.
+const LEAST_COST: f64 = 0.1;
+const MOST_FINDINGS: usize = 5;
+
+struct Case<'a> {
+    study: &'a Study<'a>,
+    entries: &'a [Entry<'a>],
+    units: Units<'a>,
+}
+
+/// Accounts that have one thing to answer for.
+struct Group<'a> {
+    /// Of the account that weighs most.
+    instruction: &'a Instruction,
+    sample: &'a Sample,
+    counters: Counters,
+}
+
+pub(super) fn find(study: &Study, entries: &[Entry]) -> Vec<Finding> {
+    let case = Case { study, entries, units: Units::new(&study.config.hardware, study.report) };
+    let mut findings = [coalescing::find(&case), serialisation::find(&case), caches::find(&case)].concat();
+    findings.extend(latency::find(&case));
+    // A finding without a cost is a remark.
+    findings.retain(|finding| finding.cost == 0.0 || finding.cost >= LEAST_COST);
+    findings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    findings.truncate(MOST_FINDINGS);
+    findings
+}
+
+impl<'a> Case<'a> {
+    /// Groups the accounts that have a `weight` by source line, kind of access and `key`.
+    fn groups<K: Ord>(
+        &self,
+        weight: impl Fn(&Entry) -> u64,
+        key: impl Fn(&Instruction, &Sample) -> K,
+    ) -> Vec<Group<'a>> {
+        let mut groups = BTreeMap::<_, (u64, Group)>::new();
+        for (entry, weight) in self.entries.iter().map(|entry| (entry, weight(entry))).filter(|(_, weight)| *weight > 0)
+        {
+            let (Some((_, instruction)), Some(sample)) = (entry.instruction, entry.costliest) else { continue };
+            let place = (&instruction.file, instruction.line, instruction.space as u8, instruction.returns_value());
+            let new = (0, Group { instruction, sample, counters: Counters::default() });
+            let (most, group) = groups.entry((place, key(instruction, sample))).or_insert(new);
+            group.counters += entry.counters;
+            if weight > *most {
+                (*most, group.instruction, group.sample) = (weight, instruction, sample);
+            }
+        }
+        groups.into_values().map(|(_, group)| group).collect()
+    }
+
+    /// The first instruction with the greatest `weight`.
+    fn culprit(&self, weight: impl Fn(&Entry) -> u64) -> Option<&'a Instruction> {
+        self.entries.iter().rev().max_by_key(|entry| weight(entry))?.instruction.map(|(_, instruction)| instruction)
+    }
+}
+
+/// `cost` is `None` for a remark.
+fn finding(
+    kind: &'static str,
+    cost: Option<f64>,
+    at: Option<&Instruction>,
+    [title, evidence, remedy]: [String; 3],
+) -> Finding {
+    let (pc, file, line) = at.map_or((None, None, None), |at| (at.pc, at.file.clone(), at.line));
+    Finding {
+        kind,
+        cost: cost.map_or(0.0, |cost| cost.clamp(f64::MIN_POSITIVE, 1.0)),
+        pc,
+        file,
+        line,
+        title,
+        evidence,
+        remedy,
+    }
+}

@@ -1,0 +1,126 @@
+//! Instructions that take extra passes: for banks, for constants, or for atomics on one address.
+
+use super::{Case, Entry, Finding, Group, finding};
+use crate::{
+    bits::ones,
+    config::SharedConfig,
+    model::Wavefronts,
+    report::ratio,
+    text::count,
+    trace::{Lanes, Layout, Space, Update},
+};
+
+/// More than this many elements a row is no longer padding.
+const MOST_PADDING: u64 = 8;
+
+pub(super) fn find(case: &Case) -> Vec<Finding> {
+    let groups = |weight: fn(&Entry) -> u64| case.groups(weight, |_, _| ());
+    let banks = groups(|entry| entry.counters.serialisation.shared_banks);
+    let constants = groups(|entry| entry.counters.serialisation.constant);
+    let atomics = groups(|entry| entry.counters.global.atomic.requests + entry.counters.serialisation.atomics);
+    let banks = banks.iter().map(|group| bank_conflict(case, group));
+    banks
+        .chain(constants.iter().map(|group| constant(case, group)))
+        .chain(atomics.iter().map(|group| atomic(case, group)))
+        .collect()
+}
+
+fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Finding {
+    let (shared, extra) = (&counters.shared, counters.serialisation.shared_banks);
+    let each = |passes| ratio(passes, shared.requests);
+    let evidence = format!(
+        "A request takes {:.1} passes over the banks where {:.1} would do: {} extra passes in all.",
+        each(shared.wavefronts),
+        each(shared.wavefronts - extra),
+        count(extra)
+    );
+    let remedy = match padding(group, &case.units.gpu.shared).filter(|_| instruction.space == Space::Shared) {
+        Some((row, pad)) => format!("Pad each row of {} B by {pad} B, to {} B. That removes the conflict.", count(row), count(row + pad)),
+        None => "No padding of rows removes it. Swizzle the index with an XOR, or give neighbouring lanes neighbouring words.".into(),
+    };
+    finding(
+        "bank_conflict",
+        Some(case.units.banks(extra)),
+        Some(instruction),
+        ["Shared memory bank conflicts".into(), evidence, remedy],
+    )
+}
+
+/// A row's bytes, and the fewest more with which the costliest request has no conflict under the GPU's own bank rule.
+fn padding(Group { instruction, sample, .. }: &Group, config: &SharedConfig) -> Option<(u64, u64)> {
+    let (width, all_banks) = (u64::from(instruction.width).max(4), 4 * u64::from(config.banks));
+    let mut addresses: Vec<_> = ones(sample.mask).map(|lane| sample.addresses[lane]).collect();
+    addresses.sort_unstable();
+    addresses.dedup();
+    // A row is the distance from one run of elements to the next, if that is wider than the banks are.
+    let starts: Vec<_> = addresses.chunk_by(|a, b| b - a <= width).map(|run| run[0]).collect();
+    let pitch = starts.windows(2).map(|pair| pair[1] - pair[0]).min().filter(|&pitch| 2 * pitch >= all_banks);
+    let is_free = |&(row, pad): &(u64, u64)| {
+        let padded = sample
+            .addresses
+            .map(|address| address.wrapping_add((address.wrapping_sub(addresses[0]) / row).wrapping_mul(pad)));
+        let wavefronts =
+            Wavefronts::of(instruction, &Lanes { mask: sample.mask, layout: Layout::Offsets(padded) }, 0, config);
+        wavefronts.taken - wavefronts.repeats == wavefronts.ideal
+    };
+    pitch
+        .into_iter()
+        .chain([all_banks])
+        .flat_map(|row| (1..=MOST_PADDING).map(move |elements| (row, elements * width)))
+        .find(is_free)
+}
+
+fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
+    let (gpu, extra) = (case.units.gpu, counters.serialisation.constant);
+    let cost = case.units.in_sms(extra as f64 * gpu.arithmetic.constant.interval_cycles / f64::from(gpu.sm.schedulers));
+    let evidence = format!(
+        "A request takes {:.1} passes, one for each address.",
+        ratio(counters.constant.passes, counters.constant.requests)
+    );
+    let remedy = "Constant memory suits one address a warp. Move this table to shared memory, or read it as read-only global memory.";
+    finding(
+        "constant_divergence",
+        Some(cost),
+        Some(instruction),
+        ["Lanes read different constants".into(), evidence, remedy.into()],
+    )
+}
+
+fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
+    let (repeats, global) = (counters.serialisation.atomics, &counters.global.atomic);
+    let (cost, evidence, remedy) = if instruction.space == Space::Shared {
+        let evidence = format!(
+            "{} requests take {} extra passes for lanes with one address.",
+            count(counters.shared.requests),
+            count(repeats)
+        );
+        (
+            case.units.banks(repeats),
+            evidence,
+            "Combine a warp's updates first, with a shuffle or a match, or give each warp a copy.",
+        )
+    } else {
+        let own = case.entries.iter().filter(|entry| entry.instruction.is_some_and(|(_, own)| own == *instruction));
+        let lines =
+            own.filter_map(|entry| entry.lines).map(|(low, high)| high - low + 1).sum::<u64>().min(global.transactions);
+        let in_turn =
+            (global.transactions + repeats).saturating_sub(lines * case.units.gpu.line.0 / case.units.gpu.sector.0);
+        let evidence = format!(
+            "{} lane updates fall within {}, and L2 takes those of one sector in turn.",
+            count(global.lane_accesses),
+            crate::text::bytes(lines * case.units.gpu.line.0)
+        );
+        let cost = case.units.atomics_in_turn(in_turn, lines, instruction.update == Update::Float);
+        (
+            cost,
+            evidence,
+            "Add up within the warp or the block first, in shared memory, and send one atomic for each block.",
+        )
+    };
+    finding(
+        "atomic_contention",
+        Some(cost),
+        Some(instruction),
+        ["Atomics contend for few addresses".into(), evidence, remedy.into()],
+    )
+}

@@ -1,0 +1,39 @@
+//! How a request's lanes lie in memory.
+
+use crate::{
+    bits::ones,
+    model::watch::Sample,
+    trace::{Lanes, Layout},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shape {
+    /// Several lanes, all at one address.
+    Same,
+    Contiguous,
+    /// Bytes from one lane to the next.
+    Strided(u64),
+    /// Contiguous runs of so many bytes, so far apart.
+    Rows {
+        bytes: u64,
+        pitch: u64,
+    },
+    Scattered,
+}
+
+impl Shape {
+    pub(super) fn of(sample: &Sample, width: u8) -> Self {
+        let width = u64::from(width);
+        let Layout::Rows { stride, pitch, row_bits } = Lanes::fit(sample.mask, &sample.addresses).1.layout else {
+            return Self::Scattered;
+        };
+        let (stride, pitch, is_one_row) =
+            (stride.unsigned_abs(), pitch.unsigned_abs(), ones(sample.mask).all(|lane| lane >> row_bits == 0));
+        match stride {
+            0 if is_one_row && sample.mask.count_ones() > 1 => Self::Same,
+            _ if stride > width => Self::Strided(stride),
+            _ if is_one_row => Self::Contiguous,
+            _ => Self::Rows { bytes: (stride << row_bits).max(width), pitch },
+        }
+    }
+}

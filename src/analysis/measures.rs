@@ -1,0 +1,106 @@
+//! The figures that comparisons and sweeps set side by side.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::{
+    report::{Lookups, Total, ratio},
+    text::{bytes, count, percent},
+};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Unit {
+    Count,
+    Bytes,
+    Ratio,
+    Number,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Measure {
+    pub name: &'static str,
+    pub label: &'static str,
+    pub unit: Unit,
+    #[serde(skip)]
+    value: fn(&Total) -> f64,
+}
+
+/// Values by measure's name.
+pub(crate) type Measures = Map<String, Value>;
+
+const fn measure(name: &'static str, label: &'static str, unit: Unit, value: fn(&Total) -> f64) -> Measure {
+    Measure { name, label, unit, value }
+}
+
+fn share(lookups: &Lookups, part: fn(&Lookups) -> u64) -> f64 {
+    ratio(part(lookups), lookups.total())
+}
+
+pub(crate) const MEASURES: &[Measure] = &[
+    measure("cycles", "cycles", Unit::Count, |all| all.cycles as f64),
+    measure("microseconds", "microseconds", Unit::Number, |all| all.microseconds),
+    measure("warp_instructions", "warp instructions", Unit::Count, |all| all.warp_instructions as f64),
+    measure("ipc", "IPC", Unit::Number, |all| ratio(all.warp_instructions, all.cycles)),
+    measure("load_requests", "global load requests", Unit::Count, |all| all.counters.global.load.requests as f64),
+    measure("load_transactions", "global load transactions", Unit::Count, |all| {
+        all.counters.global.load.transactions as f64
+    }),
+    measure("load_efficiency", "load efficiency", Unit::Ratio, |all| all.counters.global.load.efficiency()),
+    measure("store_efficiency", "store efficiency", Unit::Ratio, |all| all.counters.global.store.efficiency()),
+    measure("l1_hit_ratio", "L1 hits", Unit::Ratio, |all| share(&all.counters.l1_lookups(), |level| level.hit)),
+    measure("l1_merged_ratio", "L1 merges", Unit::Ratio, |all| share(&all.counters.l1_lookups(), |level| level.merged)),
+    measure("l1_miss_ratio", "L1 misses", Unit::Ratio, |all| share(&all.counters.l1_lookups(), |level| level.miss)),
+    measure("l1_mpki", "L1 MPKI", Unit::Number, |all| {
+        1e3 * ratio(all.counters.l1_lookups().miss, all.warp_instructions)
+    }),
+    measure("l2_read_sectors", "sectors read by SMs", Unit::Count, |all| all.counters.l1.read_sectors as f64),
+    measure("l2_write_sectors", "sectors written by SMs", Unit::Count, |all| all.counters.l1.write_sectors as f64),
+    measure("l2_miss_ratio", "L2 misses", Unit::Ratio, |all| share(&all.counters.l2.read, |level| level.miss)),
+    measure("l2_mpki", "L2 MPKI", Unit::Number, |all| 1e3 * ratio(all.counters.l2.read.miss, all.warp_instructions)),
+    measure("dram_read_bytes", "DRAM read", Unit::Bytes, |all| all.counters.dram.read_bytes as f64),
+    measure("dram_write_bytes", "DRAM written", Unit::Bytes, |all| all.counters.dram.write_bytes as f64),
+    measure("shared_wavefronts", "shared wavefronts", Unit::Count, |all| all.counters.shared.wavefronts as f64),
+    measure("shared_conflicts", "shared conflicts", Unit::Count, |all| all.counters.shared.conflicts as f64),
+    measure("memory_wait_ratio", "warp time on memory", Unit::Ratio, |all| {
+        ratio(all.counters.warp_cycles.memory, all.counters.warp_cycles.total())
+    }),
+    measure("mshr_wait_ratio", "warp time on MSHRs", Unit::Ratio, |all| {
+        ratio(all.counters.warp_cycles.mshrs, all.counters.warp_cycles.total())
+    }),
+    measure("barrier_wait_ratio", "warp time at barriers", Unit::Ratio, |all| {
+        ratio(all.counters.warp_cycles.barrier, all.counters.warp_cycles.total())
+    }),
+];
+
+pub(crate) fn measures(total: &Total) -> Measures {
+    let value = |measure: &Measure| match (measure.unit, (measure.value)(total)) {
+        (Unit::Count | Unit::Bytes, whole) => Value::from(whole as u64),
+        (_, number) => number.into(),
+    };
+    MEASURES.iter().map(|measure| (measure.name.to_owned(), value(measure))).collect()
+}
+
+/// Each measure over the baseline's, or null where that is zero. The speed-up comes first.
+pub(crate) fn normalised(own: &Measures, baseline: &Measures) -> Measures {
+    let over = |a: &Measures, b: &Measures, name| {
+        Value::from(a.get(name).and_then(Value::as_f64).zip(b.get(name).and_then(Value::as_f64)).map(|(a, b)| a / b))
+    };
+    let each = MEASURES.iter().map(|measure| (measure.name.to_owned(), over(own, baseline, measure.name)));
+    [("speedup".to_owned(), over(baseline, own, "microseconds"))].into_iter().chain(each).collect()
+}
+
+impl Measure {
+    pub(crate) fn of(&self, measures: &Measures) -> f64 {
+        measures.get(self.name).and_then(Value::as_f64).unwrap_or(0.0)
+    }
+
+    pub(crate) fn show(&self, measures: &Measures) -> String {
+        match (self.unit, self.of(measures)) {
+            (Unit::Count, value) => count(value as u64),
+            (Unit::Bytes, value) => bytes(value as u64),
+            (Unit::Ratio, value) => percent(value),
+            (Unit::Number, value) => format!("{value:.2}"),
+        }
+    }
+}

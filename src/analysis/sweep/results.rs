@@ -1,0 +1,238 @@
+//! A sweep's points, normalised and averaged, as a table.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{Checked, Outcome, Plan};
+use crate::{
+    Config,
+    analysis::measures::{MEASURES, Measures, normalised},
+    report::{basis, rows_to_csv},
+    text::{excerpt, printable, table},
+};
+
+const IN_TEXT: [&str; 6] = ["cycles", "ipc", "l1_mpki", "l2_mpki", "dram_read_bytes", "dram_write_bytes"];
+const BAR_CHARACTERS: f64 = 30.0;
+
+#[derive(Serialize)]
+pub(crate) struct Results {
+    schema: u32,
+    version: &'static str,
+    /// Each key's values.
+    varied: Map<String, Value>,
+    /// A point is normalised to the one that has these values, and is otherwise the same.
+    baseline: Map<String, Value>,
+    pub points: Vec<Point>,
+    /// Of the normalised measures over the traces, for each combination. Null if a trace lacks the measure.
+    geometric_means: Vec<Mean>,
+    /// Every key of each config that points name.
+    configs: Map<String, Value>,
+    #[serde(skip)]
+    pub heading: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Point {
+    trace: String,
+    settings: Map<String, Value>,
+    gpu: Option<String>,
+    pub error: Option<String>,
+    #[serde(flatten)]
+    measures: Measures,
+    normalised: Measures,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    total: Value,
+    notes: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct Mean {
+    settings: Map<String, Value>,
+    normalised: Measures,
+}
+
+/// A number where it is one, so that tables sort and plot it.
+fn typed(value: &str) -> Value {
+    value.parse().map_or_else(|_| value.into(), Value::Number)
+}
+
+fn shown(value: &Value) -> String {
+    excerpt(&value.as_str().map_or_else(|| value.to_string(), String::from), 40)
+}
+
+fn geometric_mean(points: &[&Point]) -> Measures {
+    let mean = |name: &String| {
+        let logarithms: Option<f64> = points.iter().map(|point| Some(point.normalised.get(name)?.as_f64()?.ln())).sum();
+        // Rounding keeps the result the same with every maths library.
+        (name.clone(), logarithms.map(|sum| ((sum / points.len() as f64).exp() * 1e9).round() / 1e9).into())
+    };
+    normalised(&Measures::new(), &Measures::new()).keys().map(mean).collect()
+}
+
+impl Results {
+    /// `outcomes` has each trace's combinations in turn.
+    pub(super) fn new(
+        plan: &Plan,
+        traces: &[String],
+        (combinations, baseline): (&[Vec<usize>], &[Option<usize>]),
+        configs: &[Option<&Config>],
+        outcomes: &[Checked<Outcome>],
+    ) -> Self {
+        let settings = |combination: &[usize]| {
+            plan.settings(combination).into_iter().map(|(key, value)| (key, typed(&value))).collect::<Map<_, _>>()
+        };
+        let mut points = Vec::new();
+        for (trace, outcomes) in traces.iter().zip(outcomes.chunks(combinations.len())) {
+            for ((combination, config), outcome) in combinations.iter().zip(configs).zip(outcomes) {
+                let axes = plan.varied.iter().zip(baseline).zip(combination);
+                let against = axes
+                    .fold(0, |position, (((_, values), fixed), &own)| position * values.len() + fixed.unwrap_or(own));
+                let Outcome { measures, total, notes } = outcome.clone().unwrap_or(Outcome {
+                    measures: Map::new(),
+                    total: Value::Null,
+                    notes: BTreeSet::new(),
+                });
+                points.push(Point {
+                    trace: trace.clone(),
+                    settings: settings(combination),
+                    gpu: config.map(|config| config.name().to_owned()),
+                    error: outcome.as_ref().err().cloned(),
+                    normalised: normalised(
+                        &measures,
+                        outcomes[against].as_ref().map_or(&Map::new(), |outcome| &outcome.measures),
+                    ),
+                    measures,
+                    total,
+                    notes,
+                });
+            }
+        }
+        let mean = |(position, combination): (usize, &Vec<usize>)| Mean {
+            settings: settings(combination),
+            normalised: geometric_mean(&points.iter().skip(position).step_by(combinations.len()).collect::<Vec<_>>()),
+        };
+        let configs = || configs.iter().flatten();
+        let keys =
+            |config: &Config| config.values().map(|(key, value)| (key.to_owned(), json!(value))).collect::<Value>();
+        let gpu = |config: &&Config| {
+            format!(
+                "{} ({})",
+                config.name().split(", ").next().unwrap_or_default(),
+                basis(config.is_checked_against_hardware())
+            )
+        };
+        let fixed = plan.fixed.iter().filter(|(key, _)| key != "gpu").map(|(key, value)| format!("{key}={value}"));
+        Self {
+            schema: 1,
+            version: env!("CARGO_PKG_VERSION"),
+            varied: plan
+                .varied
+                .iter()
+                .map(|(key, values)| (key.clone(), values.iter().map(|value| typed(value)).collect()))
+                .collect(),
+            baseline: plan
+                .varied
+                .iter()
+                .zip(baseline)
+                .filter_map(|((key, values), at)| Some((key.clone(), typed(&values[(*at)?]))))
+                .collect(),
+            geometric_means: combinations.iter().enumerate().map(mean).collect(),
+            points,
+            configs: configs().map(|config| (config.name().to_owned(), keys(config))).collect(),
+            heading: configs()
+                .map(gpu)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .chain(fixed)
+                .collect::<Vec<_>>()
+                .join(", "),
+        }
+    }
+
+    fn has_several_traces(&self) -> bool {
+        self.points.len() > self.geometric_means.len()
+    }
+
+    /// A row for each point, then one for each geometric mean.
+    pub(crate) fn to_csv(&self) -> String {
+        let row = |kind: &str, fields: Value, config: Option<&Value>| {
+            let mut row = Map::from_iter([("row".to_owned(), kind.into())]);
+            row.extend(serde_json::from_value::<Map<_, _>>(fields).unwrap_or_default());
+            row.extend(
+                [("version".to_owned(), self.version.into())]
+                    .into_iter()
+                    .chain(config.map(|config| ("config".to_owned(), config.clone()))),
+            );
+            Value::Object(row)
+        };
+        let point = |point: &Point| row("point", json!(point), point.gpu.as_ref().map(|gpu| &self.configs[gpu]));
+        let means = self
+            .geometric_means
+            .iter()
+            .filter(|_| self.has_several_traces())
+            .map(|mean| row("geometric_mean", json!(mean), None));
+        rows_to_csv(self.points.iter().map(point).chain(means))
+    }
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let is_used = |measure: &&crate::analysis::measures::Measure| {
+            self.points.iter().any(|point| measure.of(&point.measures) > 0.0)
+        };
+        let columns: Vec<_> =
+            MEASURES.iter().filter(|measure| IN_TEXT.contains(&measure.name)).filter(is_used).collect();
+        let speedup = |normalised: &Measures| {
+            normalised["speedup"].as_f64().map_or(String::new(), |speedup| format!("{speedup:.3}"))
+        };
+        let start = |trace: &str, settings: &Map<_, _>| {
+            [excerpt(trace, 40)].into_iter().chain(settings.values().map(shown)).collect::<Vec<_>>()
+        };
+        let keys = self.varied.keys().map(|key| printable(key));
+        let labels = columns.iter().map(|measure| measure.label).chain(["speed-up"]).map(String::from);
+        let mut rows = vec![["trace".to_owned()].into_iter().chain(keys).chain(labels).collect::<Vec<_>>()];
+        let (time, mut invalid) =
+            (|point: &Point| point.measures.get("microseconds").and_then(Value::as_f64).unwrap_or(0.0), Vec::new());
+        for points in self.points.chunks(self.geometric_means.len()) {
+            let longest = points.iter().map(time).fold(0.0, f64::max);
+            for point in points {
+                let row = rows.push_mut(start(&point.trace, &point.settings));
+                if let Some(error) = &point.error {
+                    invalid.extend(Some(error).filter(|error| !invalid.contains(error)));
+                    row.push(format!(
+                        "invalid [{}]",
+                        invalid.iter().position(|known| *known == error).unwrap_or(0) + 1
+                    ));
+                    continue;
+                }
+                let bar = "#".repeat((time(point) / longest * BAR_CHARACTERS).round() as usize);
+                row.extend(
+                    columns
+                        .iter()
+                        .map(|measure| measure.show(&point.measures))
+                        .chain([speedup(&point.normalised), format!("{bar:30}")]),
+                );
+            }
+        }
+        for mean in self.geometric_means.iter().filter(|_| self.has_several_traces()) {
+            rows.push(
+                [
+                    start("geometric mean", &mean.settings),
+                    vec![String::new(); columns.len()],
+                    vec![speedup(&mean.normalised)],
+                ]
+                .concat(),
+            );
+        }
+        let baseline: Vec<_> =
+            self.baseline.iter().map(|(key, value)| format!("{}={}", printable(key), shown(value))).collect();
+        let against =
+            if baseline.is_empty() { String::new() } else { format!(" Speed-ups are over {}.", baseline.join(", ")) };
+        write!(f, "On {}. Bars show time.{against}\n\n{}", printable(&self.heading), table(&rows, 1))?;
+        (1..).zip(invalid).try_for_each(|(number, error)| writeln!(f, "[{number}] {error}"))?;
+        let notes: BTreeSet<_> = self.points.iter().flat_map(|point| &point.notes).collect();
+        notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))
+    }
+}

@@ -1,0 +1,130 @@
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
+
+use clap::ArgMatches;
+
+use super::{
+    Output,
+    options::{self, Format, PatternOptions},
+    progress,
+};
+use crate::{
+    Config, Error, Report, Result, Simulation,
+    analysis::{
+        comparison::Comparison,
+        workload::{Workload, is_pattern, labels},
+    },
+    draft::Draft,
+    report::{self, html},
+};
+
+/// Set traces and GPUs side by side, with their changes from the first
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  warpsim compare direct.wtrace staged.wtrace
+  warpsim compare app.wtrace --gpu h100 --gpu h100,l1.size=64KiB --config mine.toml
+  warpsim compare app.wtrace@3-5 app.wtrace@fused      launches of one trace, which share L2
+  warpsim compare scale.wtrace+add.wtrace fused.wtrace  the sum of several files, each run from cold")]
+pub(super) struct Compare {
+    /// A trace or a .pattern file; `@WHICH` picks its launches as --kernel does elsewhere, and `+` adds another
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<String>,
+    /// A built-in GPU, then any changes after commas; can be repeated [default: h100]
+    #[arg(long, value_name = "NAME[,KEY=VALUE]...")]
+    gpu: Vec<String>,
+    /// A file that describes a GPU; can be repeated
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// Change one setting of every GPU; can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Threads to simulate on; results do not depend on it [default: one for each core, up to 16]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How to print the results
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Also write one page that works offline, with each column's findings and pictures
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    launch: PatternOptions,
+}
+
+/// The files that an argument adds up, each with the launches that it picks. A file's own name may have `+` or `@` in it.
+fn parts(argument: &str) -> Vec<(&Path, Option<&str>)> {
+    fn split(part: &str) -> (&Path, Option<&str>) {
+        let picked = part.rsplit_once('@').filter(|_| !Path::new(part).exists());
+        picked.map_or((Path::new(part), None), |(path, which)| (Path::new(path), Some(which)))
+    }
+    if split(argument).0.exists() { vec![split(argument)] } else { argument.split('+').map(split).collect() }
+}
+
+impl Compare {
+    /// In the order in which they were typed.
+    fn configs(&self, matches: &ArgMatches) -> Result<Vec<Config>> {
+        let preset = |text: &String| {
+            let mut words = text.split(',');
+            Config::preset(words.next().unwrap_or_default())?.with(words.chain(self.set.iter().map(String::as_str)))
+        };
+        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+        let files = positions("config").zip(self.config.iter().map(|path| Config::load(path)?.with(&self.set)));
+        let mut configs: Vec<_> = positions("gpu").zip(self.gpu.iter().map(preset)).chain(files).collect();
+        configs.sort_by_key(|(position, _)| *position);
+        configs.extend(configs.is_empty().then(|| (0, preset(&"h100".into()))));
+        configs.into_iter().map(|(_, config)| config).collect()
+    }
+
+    pub(super) fn execute(self, out: &mut Output, matches: &ArgMatches) -> Result<()> {
+        let (configs, launch) = (self.configs(matches)?, self.launch.launch());
+        let columns: Vec<_> = self.traces.iter().map(|argument| parts(argument)).collect();
+        let mut paths: Vec<_> = columns.iter().flatten().map(|(path, _)| *path).collect();
+        paths.sort();
+        paths.dedup();
+        if columns.len() * configs.len() < 2 {
+            return Err(Error::input(
+                "there is nothing to compare it with; add a trace, or give --gpu or --config twice",
+            ));
+        } else if launch != Default::default() && !paths.iter().any(|path| is_pattern(path)) {
+            return Err(Error::input(
+                "a recorded trace has its own grid, block and constants; set those only for .pattern files",
+            ));
+        }
+        options::check_outputs(paths.iter().copied().chain(self.config.iter().map(AsRef::as_ref)), &self.html)?;
+        let open =
+            |path: &&Path| Workload::open(path, &progress::bar("importing"))?.trace(&launch, &progress::bar("tracing"));
+        let (traces, labels, mut runs) =
+            (paths.iter().map(open).collect::<Result<Vec<_>>>()?, labels(&paths), Vec::new());
+        let position = |path| paths.partition_point(|known| *known < path);
+        for (parts, config) in columns.iter().flat_map(|parts| configs.iter().map(move |config| (parts, config))) {
+            let mut kernels = Vec::new();
+            for &(path, which) in parts {
+                let trace = &traces[position(path)];
+                let selectors: Vec<_> =
+                    which.into_iter().flat_map(|which| which.split(',')).map(String::from).collect();
+                let simulation = options::with_threads(
+                    Simulation::new(trace, config).kernels(trace.select(&selectors)?),
+                    self.threads,
+                );
+                let simulation = if self.html.is_some() { simulation.attribute() } else { simulation };
+                kernels.extend(simulation.run_with(&progress::bar("simulating"), None)?.kernels);
+            }
+            let name = |&(path, which): &(_, Option<&str>)| {
+                labels[position(path)].clone() + &which.map_or(String::new(), |which| format!("@{which}"))
+            };
+            runs.push((parts.iter().map(name).collect::<Vec<_>>().join("+"), config, Report::new(config, kernels)));
+        }
+        let comparison = Comparison::new(&runs);
+        if let Some(path) = &self.html {
+            Draft::write(path, &html::comparison_page(&comparison, &runs))?;
+        }
+        match self.format {
+            Format::Text => out.print(comparison),
+            Format::Json => out.print(report::to_json(&comparison)),
+            Format::Csv => out.print(comparison.to_csv()),
+        }
+    }
+}

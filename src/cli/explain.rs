@@ -1,0 +1,84 @@
+use std::path::PathBuf;
+
+use super::{
+    Output,
+    options::{self, GpuOptions, KernelOptions},
+    progress,
+};
+use crate::{
+    Error, Result, Simulation,
+    analysis::{explanation::Explanation, workload::is_pattern},
+    model::watch::journal::Followed,
+    text::counted,
+};
+
+/// Follow one warp step by step: its lanes' sectors, the MSHR entries it opens or joins, and what wakes it
+#[derive(clap::Args)]
+#[command(
+    after_help = "Of several launches that --kernel selects, the last is explained and the others warm L2. The default is the first."
+)]
+pub(super) struct Explain {
+    /// A trace in any supported format
+    trace: PathBuf,
+    /// The block, counting x fastest [default: the trace's first]
+    #[arg(long, value_name = "INDEX")]
+    block: Option<u64>,
+    /// The warp within it
+    #[arg(long, value_name = "INDEX", default_value_t = 0)]
+    warp: usize,
+    /// Leave out this many of its first steps
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u32,
+    /// Show at most this many steps
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    steps: u32,
+    #[command(flatten)]
+    gpu: GpuOptions,
+    #[command(flatten)]
+    kernels: KernelOptions,
+}
+
+impl Explain {
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        if is_pattern(&self.trace) {
+            let path = self.trace.display();
+            return Err(Error::input(format!(
+                "{path} is a pattern; explain the trace that `warpsim pattern -f {path} -o OUT.wtrace` writes"
+            )));
+        }
+        let (config, trace) = (self.gpu.load(&[])?, options::open(&self.trace)?);
+        let launches = if self.kernels.kernel.is_empty() { vec![0] } else { self.kernels.select(&trace)? };
+        let kernel = trace.kernel(launches[launches.len() - 1])?;
+        let block = kernel.blocks_from(self.block.unwrap_or(0)).next().transpose()?;
+        let missing = || {
+            kernel.blame(Error::input(format!(
+                "there is no block {}; `warpsim info` gives the grid",
+                self.block.unwrap_or(0)
+            )))
+        };
+        let block =
+            block.filter(|block| self.block.is_none_or(|wanted| wanted == block.index())).ok_or_else(missing)?;
+        let (first, steps) = (self.skip as usize, kernel.warp(&block, self.warp)?.take(self.skip as usize + 1).count());
+        if first > 0 && steps <= first {
+            return Err(
+                kernel.blame(Error::input(format!("the warp has only {}; skip fewer", counted(steps as u64, "step"))))
+            );
+        }
+        let followed = Followed {
+            kernel: kernel.index,
+            block: block.index(),
+            warp: self.warp,
+            records: first..first + self.steps as usize,
+        };
+        let (report, journal) =
+            Simulation::new(&trace, &config).kernels(launches).follow(followed, &progress::bar("simulating"))?;
+        let (journal, last) = (journal.ok_or_else(missing)?, &report.kernels[report.kernels.len() - 1]);
+        out.print(Explanation {
+            title: report.title(last),
+            gpu: &config.hardware,
+            instructions: kernel.instructions(),
+            journal: &journal,
+        })?;
+        last.notes.iter().try_for_each(|note| out.print(format_args!("Note: {}\n", crate::text::printable(note))))
+    }
+}

@@ -1,0 +1,119 @@
+use std::{io::Write, num::NonZeroUsize, path::PathBuf};
+
+use super::{
+    Output,
+    options::{self, Format, KernelOptions, PatternOptions},
+    progress,
+};
+use crate::{
+    Result,
+    analysis::sweep::{self, Checkpoint, Plan, Results, setting},
+    draft::Draft,
+    report::{self, html},
+    simulation::cores,
+    text::{counted, printable},
+};
+
+/// Run traces under every combination of some settings, on all cores
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  warpsim sweep a.wtrace b.wtrace --vary l1.size=32KiB,64KiB --vary l1.mshr.entries=8,64 -o results.csv
+  warpsim sweep work.pattern --gpu 8800gtx --vary grid=16:208:16 --html staircase.html
+  warpsim sweep study.toml
+
+Keys are those of a config; `gpu`; and for patterns `grid`, `block`, `registers`, `shared_bytes`, `seed` and `define.NAME`.")]
+pub(super) struct Sweep {
+    /// Traces, .pattern files, or a .toml file that describes the sweep
+    #[arg(required = true, value_name = "TRACE")]
+    inputs: Vec<PathBuf>,
+    /// A key and its values, which may be ranges such as 16:256:16; can be repeated
+    #[arg(long, value_name = "KEY=A,B,...", value_parser = setting)]
+    vary: Vec<(String, String)>,
+    /// Normalise each point to the one with this value instead; can be repeated [default: every key's first]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    baseline: Vec<(String, String)>,
+    /// A built-in GPU [default: h100]
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
+    /// A file that describes the GPU, instead of --gpu
+    #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
+    config: Option<PathBuf>,
+    /// Change one setting at every point; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<(String, String)>,
+    #[command(flatten)]
+    kernels: KernelOptions,
+    /// Points to run at a time; results do not depend on it [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How to print the results
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Also write them as CSV, or as JSON if the name ends in .json. The same command then resumes an interrupted sweep
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also write one page with plots, which works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    launch: PatternOptions,
+}
+
+fn ends_in(path: &std::path::Path, ending: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
+}
+
+fn render(results: &Results, format: Format) -> String {
+    match format {
+        Format::Text => results.to_string(),
+        Format::Json => report::to_json(results),
+        Format::Csv => results.to_csv(),
+    }
+}
+
+impl Sweep {
+    fn plan(&self) -> Result<Plan> {
+        let mut plan = Plan { launch: self.launch.launch(), kernels: self.kernels.kernel.clone(), ..Plan::default() };
+        for input in &self.inputs {
+            if ends_in(input, "toml") { plan.read(input)? } else { plan.traces.push(input.clone()) }
+        }
+        let gpu = self.gpu.clone().or(self.config.as_ref().map(|path| path.display().to_string()));
+        plan.fixed.extend(gpu.map(|gpu| ("gpu".to_owned(), gpu)).into_iter().chain(self.set.iter().cloned()));
+        plan.baseline.extend(self.baseline.iter().cloned());
+        self.vary.iter().try_for_each(|(key, values)| plan.vary(key, values.split(',')))?;
+        Ok(plan)
+    }
+
+    pub(super) fn execute(self, out: &mut Output) -> Result<()> {
+        let plan = self.plan()?;
+        options::check_outputs(
+            self.inputs.iter().chain(&plan.traces).chain(&self.config).map(AsRef::as_ref),
+            self.output.iter().chain(&self.html),
+        )?;
+        let checkpoint = self.output.as_deref().map(Checkpoint::open).transpose()?;
+        let sweep = sweep::Sweep {
+            plan: &plan,
+            threads: self.threads.map_or_else(cores, usize::from),
+            checkpoint: checkpoint.as_ref(),
+        };
+        let results = sweep.run(&progress::bar("importing"), &progress::bar("sweeping"))?;
+        if let Some(path) = &self.html {
+            Draft::write(path, &html::sweep_page(&results))?;
+        }
+        if let Some((path, checkpoint)) = self.output.as_ref().zip(checkpoint) {
+            Draft::write(path, &render(&results, if ends_in(path, "json") { Format::Json } else { Format::Csv }))?;
+            checkpoint.remove()?;
+        }
+        let invalid: Vec<_> = results.points.iter().filter_map(|point| point.error.as_ref()).collect();
+        if let Some(first) = invalid.first().filter(|_| !matches!(self.format, Format::Text)) {
+            _ = writeln!(
+                std::io::stderr(),
+                "warning: {} could not run, the first for this: {}",
+                counted(invalid.len() as u64, "point"),
+                printable(first)
+            );
+        }
+        out.print(render(&results, self.format))
+    }
+}

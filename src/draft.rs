@@ -1,0 +1,43 @@
+//! A file that takes its name only when it is whole.
+
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempPath;
+
+use crate::{Error, Result};
+
+/// Dropping it removes what was written, and leaves an earlier file as it was.
+pub(crate) struct Draft {
+    name: TempPath,
+    path: PathBuf,
+}
+
+impl Draft {
+    pub(crate) fn create(path: &Path) -> Result<(File, Self)> {
+        // Renaming over a device or a pipe would remove it.
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return Err(Error::input(format!("{} is not a regular file; name a file to write", path.display())));
+        }
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let create = |draft: &Path| File::options().read(true).write(true).create_new(true).open(draft);
+        let draft = tempfile::Builder::new().prefix(".warpsim-").suffix(".part").make_in(folder, create);
+        let (file, name) = draft.map_err(|cause| Error::writing(path, cause))?.into_parts();
+        Ok((file, Self { name, path: path.to_owned() }))
+    }
+
+    pub(crate) fn commit(self, file: &File) -> Result<()> {
+        file.sync_all()
+            .and_then(|()| Ok(self.name.persist(&self.path)?))
+            .map_err(|cause| Error::writing(&self.path, cause))
+    }
+
+    pub(crate) fn write(path: &Path, content: &str) -> Result<()> {
+        let (mut file, draft) = Self::create(path)?;
+        file.write_all(content.as_bytes()).map_err(|cause| Error::writing(path, cause))?;
+        draft.commit(&file)
+    }
+}
