@@ -6,7 +6,8 @@ use crate::{Result, source};
 /// Import a trace once, into a .wtrace file that replays at full speed
 #[derive(clap::Args)]
 pub(super) struct Convert {
-    /// An Accel-Sim .traceg or .traceg.xz
+    /// Accel-Sim's kernelslist, kernel file or folder, an NVBit mem_trace log, CUTracer's NDJSON or folder, or a CSV of
+    /// lane accesses; plain, xz, zstd or gzip
     input: PathBuf,
     /// The file to write; an earlier one is replaced only when the new one is whole
     #[arg(short, long, value_name = "OUT.wtrace")]

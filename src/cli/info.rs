@@ -13,7 +13,7 @@ use crate::{
 /// List a trace's launches, copies and allocations
 #[derive(clap::Args)]
 pub(super) struct Info {
-    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    /// A .wtrace, or any trace that `convert` takes
     trace: PathBuf,
     #[command(flatten)]
     kernels: KernelOptions,

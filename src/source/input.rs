@@ -1,4 +1,4 @@
-//! A text trace as numbered lines, plain or xz, in bounded memory.
+//! A file's bytes, unpacked if they are xz, zstd or gzip.
 
 use std::{
     fs::File,
@@ -11,18 +11,18 @@ use std::{
 };
 
 use crossbeam::channel::{Receiver, bounded};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use liblzma::{
     read::XzDecoder,
     stream::{CONCATENATED, Stream},
 };
 
+use super::lines::{Lines, READ_BYTES};
 use crate::{Error, Progress, Result, trace};
 
-const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 /// Four times what `xz -9` needs.
 const XZ_MEMORY_BYTES: u64 = 256 << 20;
-const READ_BYTES: usize = 128 << 10;
-const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// An open file of which only the first bytes have been read, so that a pipe works too.
 pub(super) struct Input {
@@ -34,9 +34,6 @@ pub(super) struct Input {
 impl Input {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let failed = |cause| Error::reading(path, cause);
-        if path.is_dir() {
-            return Err(Error::input(format!("{} is a folder; name a .wtrace or .traceg file in it", path.display())));
-        }
         let (mut rest, mut start) = (File::open(path).map_err(failed)?, Vec::new());
         (&mut rest).take(trace::MAGIC.len() as u64).read_to_end(&mut start).map_err(failed)?;
         Ok(Self { path: path.to_owned(), start, rest })
@@ -46,14 +43,25 @@ impl Input {
         self.start == trace::MAGIC
     }
 
-    pub(super) fn lines(self, progress: Progress) -> Lines {
-        let file_bytes = self.rest.metadata().map_or(0, |metadata| metadata.len());
-        let (is_xz, bytes_read) = (self.start.starts_with(XZ_MAGIC), Arc::new(AtomicU64::new(0)));
-        let file = Cursor::new(self.start).chain(Counted(self.rest, bytes_read.clone()));
-        let source: Box<dyn Read> = if is_xz { Box::new(Unpacked::spawn(file)) } else { Box::new(file) };
-        let (path, buffer) = (self.path, vec![0; MAX_LINE_BYTES + READ_BYTES]);
-        Lines { path, source, buffer, start: 0, end: 0, number: 0, bytes_read, file_bytes, progress }
+    pub(super) fn lines(self, progress: Progress) -> Result<Lines> {
+        let (file_bytes, bytes_read) = (self.rest.metadata().map_or(0, |file| file.len()), Arc::new(AtomicU64::new(0)));
+        let file = Cursor::new(self.start.clone()).chain(Counted(self.rest, bytes_read.clone()));
+        let bytes = unpack(&self.start, file).map_err(|cause| Error::reading(&self.path, cause))?;
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Lines::new(self.path, Box::new(text), Box::new(move || progress(bytes_read.load(Relaxed), file_bytes))))
     }
+}
+
+fn unpack(start: &[u8], file: impl Read + Send + 'static) -> io::Result<Box<dyn Read>> {
+    Ok(match start {
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, CONCATENATED)?;
+            Unpacked::spawn("xz", XzDecoder::new_stream(file, stream))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Unpacked::spawn("zstd", zstd::Decoder::new(file)?),
+        [0x1f, 0x8b, ..] => Unpacked::spawn("gzip", MultiGzDecoder::new(file)),
+        _ => Box::new(file),
+    })
 }
 
 struct Counted(File, Arc<AtomicU64>);
@@ -71,23 +79,24 @@ struct Unpacked {
 }
 
 impl Unpacked {
-    fn spawn(packed: impl Read + Send + 'static) -> Self {
+    fn spawn(codec: &'static str, mut decoder: impl Read + Send + 'static) -> Box<Self> {
         let (sender, pieces) = bounded(16);
         std::thread::spawn(move || {
-            let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, CONCATENATED).expect("the options are valid");
-            let mut xz = XzDecoder::new_stream(packed, stream);
             loop {
                 let mut piece = Vec::with_capacity(READ_BYTES);
-                let read = (&mut xz).take(READ_BYTES as u64).read_to_end(&mut piece);
-                let more = matches!(read, Ok(1..));
-                let damaged =
-                    |cause| io::Error::other(format!("its xz data is cut off or corrupt ({cause}); copy it again"));
-                if sender.send(read.map(|_| piece).map_err(damaged)).is_err() || !more {
+                let read = (&mut decoder).take(READ_BYTES as u64).read_to_end(&mut piece);
+                let more = !piece.is_empty() && sender.send(Ok(piece)).is_ok();
+                if let Err(cause) = read {
+                    let damage = format!("its {codec} data is cut off or corrupt ({cause}); copy it again");
+                    _ = sender.send(Err(io::Error::other(damage)));
+                    break;
+                }
+                if !more {
                     break;
                 }
             }
         });
-        Self { pieces, piece: Cursor::default() }
+        Box::new(Self { pieces, piece: Cursor::default() })
     }
 }
 
@@ -100,61 +109,17 @@ impl Read for Unpacked {
     }
 }
 
-pub(super) struct Lines<'a> {
-    pub path: PathBuf,
-    source: Box<dyn Read>,
-    buffer: Vec<u8>,
-    start: usize,
-    end: usize,
-    number: u64,
-    bytes_read: Arc<AtomicU64>,
-    file_bytes: u64,
-    progress: Progress<'a>,
-}
-
-impl Lines<'_> {
-    /// The next line that is not blank, without the white space around it.
-    #[inline]
-    pub(super) fn next(&mut self) -> Result<Option<&[u8]>> {
-        loop {
-            let Some(length) = memchr::memchr(b'\n', &self.buffer[self.start..self.end]) else {
-                if self.refill()? {
-                    continue;
-                }
-                return Ok(None);
-            };
-            let line = self.start..self.start + length;
-            (self.start, self.number) = (line.end + 1, self.number + 1);
-            if !self.buffer[line.clone()].trim_ascii_start().is_empty() {
-                return Ok(Some(self.buffer[line].trim_ascii()));
-            }
-        }
+/// Imports `paths` in turn, as one stretch of progress.
+pub(super) fn each_file(
+    paths: &[PathBuf],
+    progress: Progress,
+    mut import: impl FnMut(usize, &mut Lines) -> Result<()>,
+) -> Result<()> {
+    let bytes = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
+    let (all, mut before) = (paths.iter().map(bytes).sum(), 0);
+    for (index, path) in paths.iter().enumerate() {
+        import(index, &mut Input::open(path)?.lines(&|done, _| progress(before + done, all))?)?;
+        before += bytes(path);
     }
-
-    #[cold]
-    fn refill(&mut self) -> Result<bool> {
-        self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, self.end - self.start);
-        if self.end > MAX_LINE_BYTES {
-            self.number += 1;
-            return Err(
-                self.blame(Error::input("the line is over 1 MiB long, so this is no text trace; check the file"))
-            );
-        }
-        if !(self.progress)(self.bytes_read.load(Relaxed), self.file_bytes) {
-            return Err(Error::interrupted());
-        }
-        let room = &mut self.buffer[self.end..][..READ_BYTES];
-        match self.source.read(room).map_err(|cause| Error::reading(&self.path, cause))? {
-            0 if self.end == 0 => return Ok(false),
-            0 => (room[0], self.end) = (b'\n', self.end + 1),
-            bytes => self.end += bytes,
-        }
-        Ok(true)
-    }
-
-    /// Names the file and the latest line as the place of an error.
-    pub(super) fn blame(&self, error: Error) -> Error {
-        error.at(format_args!("{}:{}", self.path.display(), self.number.max(1)))
-    }
+    Ok(())
 }

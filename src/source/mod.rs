@@ -1,21 +1,29 @@
 //! The ways to make a trace. Each writes through [`TraceWriter`].
 
 mod accelsim;
+mod accesses;
 mod fold;
+mod folder;
+mod format;
 mod input;
+mod lines;
 pub(crate) mod pattern;
+mod recorder;
+mod regroup;
 mod sass;
+mod tokens;
 
-use std::path::Path;
+use std::{cell::Cell, path::Path};
 
 use crate::{
     Error, Progress, Result,
     trace::{Trace, TraceWriter},
 };
+use format::Format;
 use input::Input;
 
-/// Opens a trace in any supported format, told apart by content. Any but `.wtrace` is imported
-/// into a temporary file.
+/// Opens a trace in any supported format, told apart by content, or the folder that a tracer wrote.
+/// Any but `.wtrace` is imported into a temporary file.
 pub fn open(path: impl AsRef<Path>) -> Result<Trace> {
     open_with_progress(path.as_ref(), &|_, _| true)
 }
@@ -26,31 +34,23 @@ pub fn convert(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Trac
 }
 
 pub(crate) fn open_with_progress(path: &Path, progress: Progress) -> Result<Trace> {
-    let input = Input::open(path)?;
-    if input.is_wtrace() {
+    let file = open_unless_folder(path)?;
+    if file.as_ref().is_some_and(Input::is_wtrace) {
         return Trace::open(path);
     }
-    let mut trace = import(input, TraceWriter::temporary()?, progress)?;
+    let mut trace = import(path, file, TraceWriter::temporary()?, progress)?;
     trace.path = path.to_owned();
     Ok(trace)
 }
 
 pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progress) -> Result<Trace> {
-    let input = Input::open(path)?;
-    if input.is_wtrace() {
+    let file = open_unless_folder(path)?;
+    if file.as_ref().is_some_and(Input::is_wtrace) {
         return Err(Error::input(format!("{} is a .wtrace already; run or copy it as it is", path.display())));
     }
     check_distinct(path, output)?;
-    if output
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().contains(".traceg") && !name.to_string_lossy().ends_with(".wtrace"))
-    {
-        return Err(Error::input(format!(
-            "{} is the name of a text trace; end the output's name in .wtrace",
-            output.display()
-        )));
-    }
-    import(input, TraceWriter::create(output)?, progress)
+    check_spares_other_traces(output)?;
+    import(path, file, TraceWriter::create(output)?, progress)
 }
 
 pub(crate) fn check_distinct(input: &Path, output: &Path) -> Result<()> {
@@ -60,7 +60,41 @@ pub(crate) fn check_distinct(input: &Path, output: &Path) -> Result<()> {
     Ok(())
 }
 
-fn import(input: Input, mut writer: TraceWriter, progress: Progress) -> Result<Trace> {
-    accelsim::import_kernel(&mut input.lines(progress), &mut writer)?;
+/// A list or a folder has inputs that the command does not name.
+fn check_spares_other_traces(output: &Path) -> Result<()> {
+    let name = output.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let signs = [".trace", "kernelslist", ".ndjson", ".csv", ".log"];
+    if !name.ends_with(".wtrace") && signs.iter().any(|sign| name.contains(sign)) {
+        return Err(Error::input(format!(
+            "{} is the name of a text trace; end the output's name in .wtrace",
+            output.display()
+        )));
+    }
+    Ok(())
+}
+
+fn open_unless_folder(path: &Path) -> Result<Option<Input>> {
+    (!path.is_dir()).then(|| Input::open(path)).transpose()
+}
+
+fn import(path: &Path, file: Option<Input>, mut writer: TraceWriter, progress: Progress) -> Result<Trace> {
+    let Some(file) = file else {
+        folder::import(path, &mut writer, progress)?;
+        return writer.finish();
+    };
+    // A list's own few bytes would pass for the whole of the work.
+    let is_list = Cell::new(true);
+    let file_progress = |done, all| is_list.get() || progress(done, all);
+    let mut lines = file.lines(&file_progress)?;
+    let format = Format::detect(&mut lines)?;
+    is_list.set(format == Format::AccelSimList);
+    match format {
+        Format::AccelSimKernel => accelsim::import_kernel(&mut lines, &mut writer, None),
+        Format::AccelSimList => accelsim::list::import(&mut lines, &mut writer, progress),
+        Format::MemTrace => accesses::mem_trace::import(&mut lines, &mut writer),
+        Format::CuTracer => accesses::cutracer::import(&mut lines, &mut writer),
+        Format::LaneCsv => accesses::lane_csv::import(&mut lines, &mut writer),
+    }?;
+    lines.check_interruption()?;
     writer.finish()
 }

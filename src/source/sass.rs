@@ -14,6 +14,12 @@ pub(super) enum Meaning {
         generic: bool,
     },
     Control(Instruction),
+    /// A TMA copy, which has transfers instead of lanes.
+    Bulk(Instruction),
+    /// An operation on a barrier in shared memory, which bulk loads signal.
+    Mbarrier {
+        waits: bool,
+    },
     /// Moves data in a way that text traces give no lane addresses for.
     Unmodelled,
     /// A tracer's marker, which the GPU never executed.
@@ -36,7 +42,7 @@ impl<'a> Opcode<'a> {
         self.modifiers.contains(&modifier)
     }
 
-    pub(super) fn meaning(&self, immediates: &[i64]) -> Meaning {
+    pub(super) fn meaning(&self, immediates: &[i64], has_addresses: bool) -> Meaning {
         let access = |operation, space: Option<Space>| {
             let mut instruction = Instruction::access(operation, space.unwrap_or(Space::Global), self.width());
             instruction.hints = self.hints();
@@ -44,6 +50,7 @@ impl<'a> Opcode<'a> {
             Meaning::Access { instruction, generic: space.is_none() }
         };
         let control = |operation| Meaning::Control(Instruction::control(operation));
+        let bulk = |operation| Meaning::Bulk(Instruction::control(operation));
         let last_immediate = immediates.iter().rev().find(|&&n| n != 0).map_or(0, |&n| n as u32);
         match self.mnemonic {
             "LDG" => access(Operation::Load, Some(Space::Global)),
@@ -63,7 +70,17 @@ impl<'a> Opcode<'a> {
             "LDSM" => access(Operation::MatrixLoad, Some(Space::Shared)),
             "STSM" => access(Operation::MatrixStore, Some(Space::Shared)),
             "CCTL" if self.has("PF1") || self.has("PF2") => access(Operation::Prefetch, None),
-            "LDGDEPBAR" => control(Operation::AsyncCommit),
+            "LDC" if has_addresses => access(Operation::Load, Some(Space::Constant)),
+            // The destination's space comes first.
+            "UBLKCP" if self.modifiers.iter().find(|&&m| m == "S" || m == "G") == Some(&"G") => {
+                bulk(Operation::BulkStore)
+            }
+            "UTMALDG" | "UBLKCP" => bulk(Operation::BulkLoad),
+            "UTMASTG" => bulk(Operation::BulkStore),
+            "UTMAREDG" | "UBLKRED" => bulk(Operation::BulkReduction),
+            "UTMAPF" | "UBLKPF" => bulk(Operation::BulkPrefetch),
+            "SYNCS" if has_addresses => Meaning::Mbarrier { waits: self.has("PHASECHK") },
+            "LDGDEPBAR" | "UTMACMDFLUSH" => control(Operation::AsyncCommit),
             "DEPBAR" => control(Operation::AsyncWait { pending: last_immediate }),
             "WARPGROUP" if self.has("DEPBAR") => {
                 control(Operation::MatrixWait { pending: Some(last_immediate).filter(|&n| n > 0) })
@@ -71,8 +88,9 @@ impl<'a> Opcode<'a> {
             "BAR" => control(self.barrier(immediates)),
             "MEMBAR" if !self.has("CTA") => control(Operation::Fence),
             "EXIT" => control(Operation::Exit),
-            "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TXD" | "SULD" | "SUST" | "SUATOM" | "SURED"
-            | "UTMALDG" | "UTMASTG" | "UTMAPF" | "UTMAREDG" | "UBLKCP" | "UBLKPF" | "UBLKRED" => Meaning::Unmodelled,
+            "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TXD" | "SULD" | "SUST" | "SUATOM" | "SURED" => {
+                Meaning::Unmodelled
+            }
             "REPLAY_START" | "REPLAY_END" => Meaning::Marker,
             _ => Meaning::Arithmetic { class: self.class(), tensor_work: self.tensor_work() },
         }
@@ -126,9 +144,20 @@ impl<'a> Opcode<'a> {
     }
 
     /// How many 8 x 8 matrices `LDSM` or `STSM` moves.
-    pub(super) fn matrices(&self) -> Option<u8> {
+    fn matrices(&self) -> Option<u8> {
         let count = if self.has("4") { 4 } else { 1 + u8::from(self.has("2")) };
         matches!(self.mnemonic, "LDSM" | "STSM").then_some(count)
+    }
+
+    /// The lanes whose addresses count: `ldmatrix` uses eight for each matrix.
+    pub(super) fn addressing_lanes(&self) -> u32 {
+        self.matrices().map_or(u32::MAX, |matrices| u32::MAX >> (32 - 8 * matrices))
+    }
+
+    /// Whether `bytes` is the width, or what Accel-Sim's tracer takes for it.
+    pub(super) fn may_be_listed_as(&self, bytes: i64) -> bool {
+        let bits = self.modifiers.iter().find_map(|modifier| modifier.trim_start_matches('U').parse::<i64>().ok());
+        bytes == bits.map_or(4, |bits| bits / 8) || bytes == i64::from(self.width())
     }
 
     /// Bytes per lane. Traces have a column for this, but it is wrong for signed and float types.
@@ -175,7 +204,7 @@ impl<'a> Opcode<'a> {
     /// The registers read and written. A trace names only the first of a wide operand's.
     pub(super) fn registers(&self, sources: &[u8], destinations: &[u8]) -> (Vec<u8>, Vec<u8>) {
         let data = self.matrices().unwrap_or(self.width().div_ceil(4));
-        let (is_access, class) = (matches!(self.meaning(&[]), Meaning::Access { .. }), self.class());
+        let (is_access, class) = (matches!(self.meaning(&[], false), Meaning::Access { .. }), self.class());
         let source_span = |position: usize| match class {
             _ if is_access && position == 0 => 1 + u8::from(self.has("E")),
             _ if is_access && self.mnemonic == "LDGSTS" => 2,

@@ -170,6 +170,11 @@ impl<'a> KernelWriter<'a> {
         Ok(())
     }
 
+    /// Takes the latest record out of the count of instructions: the one before it needed several.
+    pub(crate) fn uncount_instruction(&mut self) {
+        self.entry.warp_instructions -= 1;
+    }
+
     /// The form for a record, and whether that form holds its lanes.
     fn form(&mut self, site: Site, operand: OperandKind, lanes: &Lanes) -> Result<(u32, bool)> {
         let entry = self.sites.get_mut(site.0 as usize).ok_or_else(foreign)?;

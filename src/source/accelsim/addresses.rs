@@ -1,17 +1,20 @@
 //! The three ways in which a line lists its lanes' addresses.
 
-use super::tokens::Tokens;
 use crate::{
     Result,
     bits::ones,
+    source::tokens::Tokens,
     trace::{LANES, Operand},
 };
 
+/// The most that any tracer writes after the addresses.
+pub(super) const MAX_IMMEDIATES: usize = 2;
+
 /// The operand of a line with at least one active lane, and the first such lane's address.
 #[inline]
-pub(super) fn parse(mut tokens: Tokens, mask: u32) -> Result<(Operand, u64)> {
+pub(super) fn parse(tokens: &mut Tokens, mask: u32) -> Result<(Operand, u64)> {
     const ADDRESS: &str = "a hexadecimal address for each active lane";
-    let (at_mode, first_lane) = (tokens, mask.trailing_zeros());
+    let (at_mode, first_lane) = (*tokens, mask.trailing_zeros());
     let mode = tokens.decimal("an address mode")?;
     let first = tokens.hex(ADDRESS)?;
     let stride = if mode == 1 { tokens.decimal("a stride")? } else { 0 };
@@ -33,6 +36,30 @@ pub(super) fn parse(mut tokens: Tokens, mask: u32) -> Result<(Operand, u64)> {
         addresses[lane] = address;
     }
     Ok((Operand::Lanes(addresses), first))
+}
+
+/// What is left of a line's end after its immediates, unless that is nothing or register values.
+#[inline]
+pub(super) fn surplus(mut tokens: Tokens, immediates: usize) -> Option<Tokens> {
+    for position in 0.. {
+        let before = tokens;
+        match tokens.next()? {
+            [b'-', digits @ ..] | digits if position < immediates && digits.iter().all(u8::is_ascii_digit) => {}
+            word if word.eq_ignore_ascii_case(b"NoVal") || word.eq_ignore_ascii_case(b"Val") => break,
+            _ => return Some(before),
+        }
+    }
+    None
+}
+
+/// Whether a line's surplus is more addresses, or distances between them.
+pub(super) fn are_addresses(mut surplus: Tokens) -> bool {
+    while surplus.is_at_address() && surplus.hex("").is_ok() || !surplus.is_empty() && surplus.decimal("").is_ok() {}
+    surplus.is_empty()
+}
+
+pub(super) fn check_none(tail: Tokens) -> Result<()> {
+    surplus(tail, MAX_IMMEDIATES).map_or(Ok(()), |rest| Err(rest.expected("only immediates after a width of 0")))
 }
 
 /// Makes addresses in a window of the generic space into offsets.

@@ -2,20 +2,29 @@
 
 use std::str::FromStr;
 
-use super::tokens;
 use crate::{
     Error, Result,
-    source::input::Lines,
+    source::{lines::Lines, recorder::WINDOW_BYTES, tokens::Tokens},
     text,
     trace::{Launch, Space},
 };
 
-/// The size of the shared and local windows in the generic address space.
-const WINDOW_BYTES: u64 = 16 << 20;
+/// From Hopper on, a shared address has the block's rank in its cluster above the offset.
+const MAX_CLUSTER_BLOCKS: u64 = 16;
+
+/// What follows the header.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Body {
+    Grouped,
+    Ungrouped,
+    Packed,
+}
 
 pub(super) struct Header {
     pub launch: Launch,
     pub has_line_numbers: bool,
+    /// Before version 4, lines end without immediates, and may list the addresses of predicated-off lanes.
+    pub version: Option<f64>,
     shared_base: Option<u64>,
     local_base: Option<u64>,
 }
@@ -33,41 +42,43 @@ pub(super) fn number<T: FromStr>(key: &str, value: &str) -> Result<T> {
         .map_err(|_| Error::input(format!("`{key}` takes a whole number, not `{}`", text::excerpt(value, 40))))
 }
 
-fn triple(key: &str, value: &str) -> Result<[u32; 3]> {
+pub(super) fn triple(key: &str, value: &str) -> Result<[u32; 3]> {
     let numbers: Vec<u32> = value.trim_matches(['(', ')']).split(',').map(|n| number(key, n)).collect::<Result<_>>()?;
     numbers.try_into().map_err(|_| Error::input(format!("`{key}` takes three numbers: x,y,z")))
 }
 
 impl Header {
-    /// Reads through the first `#BEGIN_TB`, and says whether there was one.
-    pub(super) fn read(lines: &mut Lines) -> Result<(Self, bool)> {
+    /// Reads up to the first line of the body.
+    pub(super) fn read(lines: &mut Lines) -> Result<(Self, Body)> {
         let launch = Launch::new("", [0; 3], [0; 3]);
-        let mut header = Self { launch, has_line_numbers: false, shared_base: None, local_base: None };
-        let mut has_body = false;
-        while !has_body && let Some(line) = lines.next()? {
-            has_body = header.line(&String::from_utf8_lossy(line)).map_err(|error| lines.blame(error))?;
+        let mut header = Self { launch, has_line_numbers: false, version: None, shared_base: None, local_base: None };
+        let mut body = None;
+        while body.is_none()
+            && let Some(line) = lines.next()?
+        {
+            let nul = memchr::memchr(0, line);
+            let text = String::from_utf8_lossy(&line[..nul.unwrap_or(line.len())]);
+            body = header.line(&text).map_err(|error| lines.blame(error))?.or(nul.map(|_| Body::Packed));
         }
         let Launch { name, grid, block, .. } = &header.launch;
-        let problem = match (name.is_empty(), *grid == [0; 3], *block == [0; 3]) {
-            (true, true, true) => {
-                let problem = "this is neither a .wtrace nor one kernel's .traceg from Accel-Sim; name one of those";
-                return Err(Error::input(problem).at(lines.path.display()));
+        let problem = match body {
+            None => "the file is cut off before its first instruction; copy or trace it again",
+            _ if name.is_empty() => "the header has no `-kernel name = NAME` line; add one",
+            _ if *grid == [0; 3] => "the header has no `-grid dim = (x,y,z)` line; add one",
+            _ if *block == [0; 3] => "the header has no `-block dim = (x,y,z)` line; add one",
+            Some(body) => {
+                lines.unread();
+                return Ok((header, body));
             }
-            _ if name.contains('\r') => "its lines end in CR alone; save it with LF or CRLF",
-            (true, ..) => "the header has no `-kernel name = NAME` line; add one",
-            (_, true, _) => "the header has no `-grid dim = (x,y,z)` line; add one",
-            (.., true) => "the header has no `-block dim = (x,y,z)` line; add one",
-            _ => return Ok((header, has_body)),
         };
         Err(lines.blame(Error::input(problem)))
     }
 
-    fn line(&mut self, line: &str) -> Result<bool> {
+    fn line(&mut self, line: &str) -> Result<Option<Body>> {
         let ((key, value), launch) = (key_and_value(line), &mut self.launch);
-        let base =
-            || tokens::Tokens(value.as_bytes()).hex("a hexadecimal address").map(|a| Some(a).filter(|&a| a != 0));
+        let base = || Tokens(value.as_bytes()).hex("a hexadecimal address").map(|a| Some(a).filter(|&a| a != 0));
         match key.as_str() {
-            "#begin_tb" => return Ok(true),
+            "#begin_tb" | "thread block" => return Ok(Some(Body::Grouped)),
             "-kernel name" => launch.name = value.to_owned(),
             "-grid dim" => launch.grid = triple(&key, value)?,
             "-block dim" => launch.block = triple(&key, value)?,
@@ -78,18 +89,17 @@ impl Header {
             "-shmem base_addr" => self.shared_base = base()?,
             "-local mem base_addr" => self.local_base = base()?,
             "-enable lineinfo" => self.has_line_numbers = number::<u8>(&key, value)? != 0,
-            _ if launch.block != [0; 3] && key.starts_with(|c: char| c.is_ascii_digit()) => {
-                return Err(Error::input(
-                    "an instruction comes before any `#BEGIN_TB`; group the trace with Accel-Sim's post-traces-processing",
-                ));
+            "-accelsim tracer version" => self.version = value.parse().ok(),
+            _ if !launch.name.is_empty() && key.starts_with(|c: char| c.is_ascii_digit()) => {
+                return Ok(Some(Body::Ungrouped));
             }
             _ => {}
         }
-        Ok(false)
+        Ok(None)
     }
 
-    pub(super) fn block_index(&self, coordinates: &str) -> Result<u64> {
-        let (at, grid) = (triple("thread block", coordinates)?, self.launch.grid);
+    pub(super) fn block_index(&self, at: [u32; 3]) -> Result<u64> {
+        let grid = self.launch.grid;
         if at.iter().zip(grid).any(|(&at, size)| at >= size) {
             return Err(Error::input(format!("block {at:?} is outside the grid of {grid:?}; correct `-grid dim`")));
         }
@@ -108,6 +118,7 @@ impl Header {
     }
 
     pub(super) fn is_shared(&self, address: u64) -> bool {
-        address < WINDOW_BYTES || self.window(address).0 == Space::Shared
+        let blocks = if self.launch.architecture >= Some(90) { MAX_CLUSTER_BLOCKS } else { 1 };
+        address < blocks * WINDOW_BYTES || self.window(address).0 == Space::Shared
     }
 }

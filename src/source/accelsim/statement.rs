@@ -4,10 +4,13 @@
 
 use hashbrown::HashMap;
 
-use super::tokens::Tokens;
+use super::addresses;
 use crate::{
     Result,
-    source::sass::{Meaning, Opcode},
+    source::{
+        sass::{Meaning, Opcode},
+        tokens::Tokens,
+    },
     trace::InstructionId,
 };
 
@@ -22,8 +25,8 @@ pub(super) struct Statement {
     pub opcode: String,
     pub reads: Vec<u8>,
     pub writes: Vec<u8>,
-    pub has_addresses: bool,
-    /// The lanes whose addresses count: `ldmatrix` uses eight for each matrix.
+    /// The width column. Zero means that no lane addresses follow.
+    pub listed_width: i64,
     pub addressing_lanes: u32,
     /// Its entry in the kernel's table for each space it has reached.
     pub ids: [Option<InstructionId>; 4],
@@ -66,16 +69,26 @@ impl Statement {
             tokens.next().filter(|name| name[0].is_ascii_alphabetic()).ok_or_else(|| before.expected("an opcode"))?;
         let name = String::from_utf8_lossy(name).to_uppercase();
         let sources = take_registers(&mut tokens)?;
+        let before = tokens;
+        let column =
+            Some(tokens.decimal("a width")?).filter(|&width| width >= 0).ok_or_else(|| before.expected("a width"))?;
         // What follows a GMMA's registers is a flag, not a width.
-        let has_addresses = tokens.decimal("a width")? != 0 && !name.contains("GMMA");
+        let is_gmma = name.contains("GMMA");
+        let listed_width = if is_gmma { 0 } else { column };
         let text = line[..offset(tokens)].to_vec();
+        let tail = tokens;
         let immediates: Vec<i64> = std::iter::from_fn(|| tokens.decimal("").ok()).take(2).collect();
 
         let opcode = Opcode::new(&name);
         let (reads, writes) = opcode.registers(&sources, &destinations);
-        let addressing_lanes = opcode.matrices().map_or(u32::MAX, |matrices| u32::MAX >> (32 - 8 * matrices));
-        let mut meaning = opcode.meaning(&immediates);
-        if let Meaning::Access { instruction, .. } | Meaning::Control(instruction) = &mut meaning {
+        let addressing_lanes = opcode.addressing_lanes();
+        let mut meaning = opcode.meaning(&immediates, listed_width != 0);
+        if listed_width == 0 && !is_gmma && !matches!(meaning, Meaning::Bulk(_)) {
+            addresses::check_none(tail)?;
+        }
+        if let Meaning::Access { instruction, .. } | Meaning::Control(instruction) | Meaning::Bulk(instruction) =
+            &mut meaning
+        {
             instruction.line = source_line.and_then(|line| line.try_into().ok()).filter(|&line| line > 0);
             (instruction.pc, instruction.opcode) = (Some(pc), Some(name.clone()));
         }
@@ -89,7 +102,7 @@ impl Statement {
             opcode: name,
             reads,
             writes,
-            has_addresses,
+            listed_width,
             addressing_lanes,
             ids,
         })
@@ -134,9 +147,9 @@ impl Statements {
         Self { all: Vec::new(), by_pc: HashMap::new(), latest: 0, has_line_numbers, id_columns: None }
     }
 
-    /// The statement that `line` executes. Leaves `line` without its id columns.
+    /// The statement that `line` executes, and whether the line before did too. Leaves `line` without its id columns.
     #[inline]
-    pub(super) fn find(&mut self, line: &mut &[u8]) -> Result<&mut Statement> {
+    pub(super) fn find(&mut self, line: &mut &[u8]) -> Result<(&mut Statement, bool)> {
         let id_columns = *self.id_columns.get_or_insert_with(|| {
             let is_word = |token: &[u8]| token[0].is_ascii_alphabetic() && !token.iter().all(u8::is_ascii_hexdigit);
             let is_opcode = |token: &[u8]| token[0].is_ascii_uppercase() && token.len() < 8 || is_word(token);
@@ -148,11 +161,12 @@ impl Statements {
             *line = tokens.0;
         }
         let guess = self.all.get(self.latest).map(|latest| latest.successor);
+        let previous = guess.map(|_| self.latest);
         self.latest = match guess {
             Some(guess) if self.all[guess].adopt(line) => guess,
             _ => self.look_up(line)?,
         };
-        Ok(&mut self.all[self.latest])
+        Ok((&mut self.all[self.latest], previous == Some(self.latest)))
     }
 
     fn look_up(&mut self, line: &[u8]) -> Result<usize> {

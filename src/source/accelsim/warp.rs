@@ -1,107 +1,176 @@
-//! Turns one warp's instruction lines into records.
+//! Turns warps' instruction lines into records, one warp after another.
 
-use super::{addresses, header::Header, statement::Statements};
+use super::{
+    addresses::{self, MAX_IMMEDIATES},
+    bulk::{self, Mbarriers},
+    header::Header,
+    statement::{Statement, Statements},
+};
 use crate::{
     Result,
-    source::{fold::Folder, sass::Meaning},
+    source::{
+        recorder::{NO_WINDOWS, Recorder},
+        sass::{Meaning, Opcode},
+        tokens::Tokens,
+    },
     text,
     trace::{Class, Instruction, InstructionId, KernelWriter, Operand, Operation, Space},
 };
 
 pub(super) struct WarpImporter<'a> {
-    pub kernel: KernelWriter<'a>,
+    recorder: Recorder<'a>,
     header: &'a Header,
     statements: Statements,
-    folder: Folder,
-}
-
-fn record(
-    (kernel, folder): (&mut KernelWriter, &mut Folder),
-    warp: usize,
-    instruction: InstructionId,
-    mask: u32,
-    operand: &Operand,
-) -> Result<()> {
-    let site = folder.take(|steps| kernel.site(instruction, steps))?;
-    kernel.record(warp, site, mask, operand)
+    mbarriers: Mbarriers,
+    blocks: u64,
+    warps: u64,
 }
 
 impl<'a> WarpImporter<'a> {
     pub(super) fn new(header: &'a Header, kernel: KernelWriter<'a>) -> Self {
-        Self { kernel, header, statements: Statements::new(header.has_line_numbers), folder: Folder::new() }
+        let (recorder, statements) = (Recorder::new(kernel), Statements::new(header.has_line_numbers));
+        Self { recorder, header, statements, mbarriers: Mbarriers::default(), blocks: 0, warps: 0 }
+    }
+
+    pub(super) fn note(&mut self, note: &str) {
+        self.recorder.kernel.note(note);
+    }
+
+    pub(super) fn begin_block(&mut self, index: u64) -> Result<()> {
+        self.blocks += 1;
+        self.recorder.kernel.begin_block(index)
+    }
+
+    pub(super) fn begin_warp(&mut self, warp: usize) {
+        (self.recorder.warp, self.mbarriers) = (warp, Mbarriers::default());
+        self.warps += 1;
     }
 
     #[inline]
-    pub(super) fn line(&mut self, warp: usize, line: &[u8], is_last: bool) -> Result<()> {
-        self.execute(warp, line, is_last)?;
-        if self.folder.is_full() || is_last && !self.folder.is_empty() {
-            let carrier = self.kernel.instruction(Instruction::control(Operation::Nothing));
-            record((&mut self.kernel, &mut self.folder), warp, carrier, 0, &Operand::None)?;
-        }
-        if is_last {
-            self.folder.begin_warp();
-        }
-        Ok(())
+    pub(super) fn line(&mut self, line: &[u8], is_last: bool) -> Result<()> {
+        self.execute(line, is_last)?;
+        self.recorder.end_instruction(is_last)
     }
 
     #[inline]
-    fn execute(&mut self, warp: usize, mut line: &[u8], is_last: bool) -> Result<()> {
-        let Self { kernel, header, statements, folder } = self;
-        let statement = statements.find(&mut line)?;
+    fn execute(&mut self, mut line: &[u8], is_last: bool) -> Result<()> {
+        let Self { recorder, header, statements, mbarriers, .. } = self;
+        let (statement, repeats) = statements.find(&mut line)?;
+        if recorder.open_copy().is_some() && !(repeats && statement.mask != 0) {
+            recorder.abandon_copy()?;
+        }
+        let (folder, mask) = (&mut recorder.folder, statement.mask & statement.addressing_lanes);
         folder.read(&statement.reads);
-        let mask = statement.mask & statement.addressing_lanes;
         match &statement.meaning {
             Meaning::Marker => {}
             &Meaning::Arithmetic { class, tensor_work } if mask != 0 || class == Class::Control => {
-                if statement.has_addresses && class != Class::Constant {
-                    kernel.note(&not_modelled(&statement.opcode));
-                }
                 folder.arithmetic(class, tensor_work, &statement.writes);
+                if statement.listed_width != 0 {
+                    recorder.note_not_modelled(&statement.opcode);
+                }
             }
             // Lanes that leave early cost no more than a branch.
             Meaning::Control(instruction) if instruction.operation == Operation::Exit && !is_last => {
                 folder.arithmetic(Class::Control, 0, &[]);
             }
-            Meaning::Access { .. } if mask == 0 => folder.arithmetic(Class::SkippedAccess, 0, &statement.writes),
+            Meaning::Access { instruction, .. } if mask == 0 => {
+                if !(repeats && instruction.operation == Operation::AsyncCopy) {
+                    folder.arithmetic(Class::SkippedAccess, 0, &statement.writes);
+                }
+            }
             _ if mask == 0 => folder.arithmetic(Class::Idle, 0, &[]),
             Meaning::Control(instruction) => {
-                let id = *statement.ids[0].get_or_insert_with(|| kernel.instruction(instruction.clone()));
-                record((kernel, folder), warp, id, mask, &Operand::None)?;
+                let id = *statement.ids[0].get_or_insert_with(|| recorder.kernel.instruction(instruction.clone()));
+                recorder.record(id, mask, &Operand::None)?;
             }
-            Meaning::Access { instruction, generic } if statement.has_addresses => {
-                let (mut operand, first) = addresses::parse(statement.tail(line), statement.mask)?;
-                // A copy may have two lines. The first has only the shared destination.
-                if instruction.operation == Operation::AsyncCopy && header.is_shared(first) {
-                    return Ok(());
-                }
-                let mut space = instruction.space;
-                if *generic || space != Space::Global {
-                    let (window_space, window) = header.window(first);
-                    addresses::subtract(&mut operand, window);
-                    space = if *generic { window_space } else { space };
-                }
-                let id = *statement.ids[space as usize].get_or_insert_with(|| {
-                    if *generic && !header.has_windows() {
-                        kernel.note("The trace does not say where shared and local memory lie; generic accesses count as global.");
-                    }
-                    kernel.instruction(Instruction { space, ..instruction.clone() })
-                });
-                record((kernel, folder), warp, id, mask, &operand)?;
-                if instruction.returns_value() {
-                    folder.loaded(space == Space::Shared, &statement.writes);
-                }
+            Meaning::Access { .. } if statement.listed_width != 0 => access(recorder, header, statement, line)?,
+            Meaning::Bulk(instruction) => bulk::copy(recorder, mbarriers, statement, instruction, line)?,
+            &Meaning::Mbarrier { waits } => {
+                folder.arithmetic(Class::Integer, 0, &statement.writes);
+                let (_, address) = addresses::parse(&mut statement.tail(line), mask)?;
+                mbarriers.operate(recorder, address, waits)?;
             }
             _ => {
-                kernel.note(&not_modelled(&statement.opcode));
                 folder.arithmetic(Class::Idle, 0, &statement.writes);
+                recorder.note_not_modelled(&statement.opcode);
             }
         }
         Ok(())
     }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        let launch = &self.header.launch;
+        if self.warps < self.blocks * launch.warps() as u64 {
+            self.note("Some blocks lack some of their warps, which therefore do nothing.");
+        }
+        if self.blocks < launch.blocks() {
+            let (stored, all) = (text::count(self.blocks), text::count(launch.blocks()));
+            self.note(&format!("The trace has only {stored} of the grid's {all} blocks; it may be cut off."));
+        }
+        self.recorder.kernel.finish()
+    }
+}
+
+#[inline]
+fn access(recorder: &mut Recorder, header: &Header, statement: &mut Statement, line: &[u8]) -> Result<()> {
+    let Meaning::Access { instruction, generic } = &statement.meaning else { return Ok(()) };
+    let (mut tail, mask) = (statement.tail(line), statement.mask & statement.addressing_lanes);
+    let (mut operand, first) = addresses::parse(&mut tail, statement.mask)?;
+    let lists_lanes = matches!(operand, Operand::Lanes(_));
+    let immediates =
+        if lists_lanes && header.version.is_some_and(|version| version < 4.0) { 0 } else { MAX_IMMEDIATES };
+    if let Some(surplus) = addresses::surplus(tail, immediates) {
+        excuse(&mut recorder.kernel, header, surplus)?;
+    }
+    if recorder.open_copy().is_some() {
+        return recorder.complete_copy(mask, operand.addresses().unwrap_or_default());
+    }
+    let is_destination = instruction.operation == Operation::AsyncCopy && header.is_shared(first);
+    let mut space = instruction.space;
+    if *generic || space != Space::Global || is_destination {
+        let (window_space, window) = header.window(first);
+        addresses::subtract(&mut operand, window);
+        space = if *generic { window_space } else { space };
+    }
+    let id = match statement.ids[space as usize] {
+        Some(id) => id,
+        None => enter(&mut recorder.kernel, header, statement, Instruction { space, ..instruction.clone() }),
+    };
+    statement.ids[space as usize] = Some(id);
+    if is_destination {
+        recorder.begin_copy(id, mask, operand.addresses().unwrap_or_default());
+        return Ok(());
+    }
+    if first == 0 && space == Space::Global {
+        recorder
+            .kernel
+            .note("Some global accesses are at address 0, as a faulty tracer of 2022 wrote them; trace again.");
+    }
+    recorder.record(id, mask, &operand)?;
+    if instruction.returns_value() {
+        recorder.folder.loaded(space == Space::Shared, &statement.writes);
+    }
+    Ok(())
+}
+
+/// Adds an access to the kernel's table, with what there is to say about it.
+#[cold]
+fn enter(kernel: &mut KernelWriter, header: &Header, statement: &Statement, access: Instruction) -> InstructionId {
+    if matches!(statement.meaning, Meaning::Access { generic: true, .. }) && !header.has_windows() {
+        kernel.note(NO_WINDOWS);
+    }
+    if !Opcode::new(&statement.opcode).may_be_listed_as(statement.listed_width) {
+        let (opcode, listed, width) = (text::excerpt(&statement.opcode, 40), statement.listed_width, access.width);
+        kernel.note(&format!("The trace gives {opcode} a width of {listed}; its opcode says {width}, which is used."));
+    }
+    kernel.instruction(access)
 }
 
 #[cold]
-fn not_modelled(opcode: &str) -> String {
-    let mnemonic = text::excerpt(opcode.split('.').next().unwrap_or_default(), 20);
-    format!("The memory traffic of {mnemonic} is not modelled, so hit rates and cycles are incomplete.")
+fn excuse(kernel: &mut KernelWriter, header: &Header, surplus: Tokens) -> Result<()> {
+    if header.version.is_some_and(|version| version >= 4.0) || !addresses::are_addresses(surplus) {
+        return Err(surplus.expected("no more addresses than the mask has lanes"));
+    }
+    kernel.note("Some lines have more addresses than active lanes, as before November 2020; the first are used.");
+    Ok(())
 }

@@ -1,24 +1,8 @@
-//! Accel-Sim's text traces.
+//! Accel-Sim's grouped text.
 
-mod common;
+use std::{fs, io::Write};
 
-use std::fs;
-
-use common::run;
-use warpsim::{Trace, report::KernelReport};
-
-const SAMPLE: &str = include_str!("fixtures/pair_sum.traceg");
-
-fn open(content: impl AsRef<[u8]>) -> warpsim::Result<Trace> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("sample.traceg");
-    fs::write(&path, content).unwrap();
-    warpsim::open(path)
-}
-
-fn results(content: impl AsRef<[u8]>) -> KernelReport {
-    run(&open(content).unwrap(), &[])
-}
+use crate::*;
 
 #[test]
 fn every_address_form_and_generic_accesses_are_read() {
@@ -42,6 +26,7 @@ fn the_upper_half_of_a_wide_load_is_awaited() {
 fn files_as_people_save_them_give_the_same_result() {
     let variants = [
         SAMPLE.replace('\n', "\r\n"),
+        SAMPLE.replace('\n', "\r"),
         format!("\u{feff}{SAMPLE}"),
         format!("Traced on Tuesday\n\n{SAMPLE}"),
         SAMPLE.replace(' ', " \t").replace('\n', " \n\n"),
@@ -52,28 +37,39 @@ fn files_as_people_save_them_give_the_same_result() {
 }
 
 #[test]
-fn xz_is_unpacked_and_must_be_whole() {
-    let packed = fs::read("tests/fixtures/pair_sum.traceg.xz").unwrap();
-    assert_eq!(results(&packed), results(SAMPLE));
-    let error = open(&packed[..packed.len() - 9]).err().unwrap().to_string();
-    assert!(error.contains("sample.traceg") && error.contains("cut off"), "{error}");
+fn packed_files_are_unpacked_and_must_be_whole() {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(SAMPLE.as_bytes()).unwrap();
+    let xz = fs::read("tests/fixtures/pair_sum.traceg.xz").unwrap();
+    for packed in [xz, gzip.finish().unwrap(), zstd::encode_all(SAMPLE.as_bytes(), 0).unwrap()] {
+        assert_eq!(results(&packed), results(SAMPLE));
+        assert_refused(open(&packed[..packed.len() - 9]), "data is cut off");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_trace_is_told_so() {
+    assert_refused(open("\n"), "sample: the file is empty");
+    assert_refused(open("one\ntwo\n"), "no trace that warpsim knows");
+    assert_refused(open("-gpgpu_n_mem 8\n"), "give it with --config");
+    assert_refused(open(header()), "sample:11: the file is cut off");
 }
 
 #[test]
 fn a_mistake_is_named_with_its_line() {
     let mistakes = [
-        ("0x7f0000001000 8", "0x7f00000g1000 8", "sample.traceg:19:"),
-        (" 0x7e0001000004", "", "sample.traceg:20:"),
-        ("insts = 8", "insts = 9", "sample.traceg:27: warp 0 has 1 line fewer"),
-        ("insts = 8", "insts = 7", "sample.traceg:25: expected `warp = N`"),
-        ("warp = 1", "warp = 2", "sample.traceg:27: warp 2 is out of place"),
-        ("block = 0,0,0", "block = 0,1,0", "sample.traceg:14: block [0, 1, 0] is outside the grid"),
+        ("0x7f0000001000 8", "0x7f00000g1000 8", "sample:19:"),
+        (" 0x7e0001000004", "", "sample:20:"),
+        ("insts = 8", "insts = 9", "sample:27: warp 0 has 1 line fewer"),
+        ("insts = 8", "insts = 7", "sample:25: expected `warp = N`"),
+        ("warp = 1", "warp = 2", "sample:27: warp 2 is out of place"),
+        ("block = 0,0,0", "block = 0,1,0", "sample:14: block [0, 1, 0] is outside the grid"),
         ("#END_TB", "", "cut off"),
         ("-grid dim", "-grid", "no `-grid dim"),
     ];
     for (right, wrong, message) in mistakes {
-        let error = open(SAMPLE.replace(right, wrong)).err().unwrap();
-        assert!(error.is_bad_input() && error.to_string().contains(message), "{error}");
+        assert_refused(open(SAMPLE.replace(right, wrong)), message);
+        assert_refused(open(SAMPLE.replace(right, wrong).replace('\n', "\r\n")), message);
     }
 }
 

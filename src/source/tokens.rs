@@ -1,4 +1,4 @@
-//! The blank-separated fields of an instruction line.
+//! The blank-separated fields of a line of text.
 
 use crate::{Error, Result, text};
 
@@ -30,6 +30,15 @@ impl<'a> Iterator for Tokens<'a> {
 }
 
 impl Tokens<'_> {
+    #[inline]
+    pub(super) fn is_empty(self) -> bool {
+        self.0.trim_ascii_start().is_empty()
+    }
+
+    pub(super) fn is_at_address(self) -> bool {
+        matches!(self.0.trim_ascii_start(), [b'0', b'x' | b'X', ..])
+    }
+
     /// The error for a next token that is not `what`.
     #[cold]
     pub(super) fn expected(mut self, what: &str) -> Error {

@@ -1,0 +1,64 @@
+//! Tells the text formats apart by the first line that only one of them could have.
+
+use super::{accelsim, accesses, lines::Lines};
+use crate::{Error, Result, trace};
+
+/// A file that shows no format within this much text has none.
+const MAX_PREAMBLE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    AccelSimKernel,
+    AccelSimList,
+    MemTrace,
+    CuTracer,
+    LaneCsv,
+}
+
+impl Format {
+    fn of_line(line: &str) -> Option<Self> {
+        let tests: [(fn(&str) -> bool, Self); 5] = [
+            (accelsim::is_header_line, Self::AccelSimKernel),
+            (accesses::cutracer::is_record, Self::CuTracer),
+            (accesses::mem_trace::is_log_line, Self::MemTrace),
+            (accelsim::list::is_command, Self::AccelSimList),
+            (accesses::lane_csv::is_heading, Self::LaneCsv),
+        ];
+        tests.into_iter().find(|(holds, _)| holds(line)).map(|(_, format)| format)
+    }
+
+    /// Leaves `lines` before the line that decided.
+    pub(super) fn detect(lines: &mut Lines) -> Result<Self> {
+        let (mut skipped, mut hint) = (0, None);
+        while skipped < MAX_PREAMBLE_BYTES
+            && let Some(line) = lines.next()?
+        {
+            let text = String::from_utf8_lossy(line);
+            if let Some(format) = Self::of_line(&text) {
+                lines.unread();
+                return Ok(format);
+            }
+            hint = hint.or_else(|| mistaken_for_a_trace(line));
+            skipped += line.len();
+        }
+        let problem = match hint {
+            _ if skipped == 0 => "the file is empty; copy or trace it again",
+            Some(hint) => hint,
+            None => {
+                "this is no trace that warpsim knows. It reads .wtrace, Accel-Sim's kernelslist and kernel files, \
+                 mem_trace logs, CUTracer's NDJSON, and a CSV whose heading has `address` and `thread` or `lane`"
+            }
+        };
+        Err(Error::input(problem).at(lines.path.display()))
+    }
+}
+
+fn mistaken_for_a_trace(line: &[u8]) -> Option<&'static str> {
+    let hints: [(&[u8], &str); 4] = [
+        (trace::MAGIC.trim_ascii_end(), "this is a packed .wtrace, or one read as text; unpack or copy it again"),
+        (b"-gpgpu_", "this is a GPGPU-Sim config, not a trace; give it with --config"),
+        (b"#BEGIN_TB", "this Accel-Sim trace lacks its header, from `-kernel name = NAME` on; copy it again"),
+        (b"version https://git-lfs", "this is only a Git LFS pointer; fetch the file with `git lfs pull`"),
+    ];
+    hints.into_iter().find(|(start, _)| line.starts_with(start)).map(|(_, hint)| hint)
+}
