@@ -4,7 +4,7 @@ use crate::{Config, Result, text};
 /// List the built-in GPUs, or print one's settings as a config file
 #[derive(clap::Args)]
 pub(super) struct Gpus {
-    /// A built-in GPU, or a .toml file
+    /// A built-in GPU, a .toml file, or a gpgpusim.config
     name: Option<String>,
     /// Change one setting before printing; can be repeated
     #[arg(long, value_name = "KEY=VALUE", requires = "name")]
@@ -14,7 +14,7 @@ pub(super) struct Gpus {
 impl Gpus {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         let config = match self.name {
-            Some(path) if path.to_lowercase().ends_with(".toml") => Config::load(path)?,
+            Some(path) if path.contains(['.', '/', '\\']) => Config::load(path)?,
             Some(name) => Config::preset(&name)?,
             None => return list(out),
         };

@@ -1,6 +1,7 @@
 //! Options that several subcommands share.
 
 use std::{
+    io::Write,
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -21,7 +22,7 @@ pub(super) struct GpuOptions {
     /// A built-in GPU; `warpsim gpus` lists them
     #[arg(long, value_name = "NAME", default_value = "h100")]
     gpu: String,
-    /// A TOML file that describes the GPU, instead of --gpu
+    /// A TOML file or a gpgpusim.config that describes the GPU, instead of --gpu
     #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
     config: Option<PathBuf>,
     /// Change one setting, as in l1.size=64KiB; can be repeated
@@ -128,6 +129,11 @@ impl GpuOptions {
     /// The user's settings come after `defaults`.
     pub(super) fn load(&self, defaults: &[&str]) -> Result<Config> {
         let base = self.config.as_ref().map_or_else(|| Config::preset(&self.gpu), Config::load)?;
+        if let Some(losses) = base.losses() {
+            let (path, unread) = (text::printable(base.name()), text::counted(losses.unread.len() as u64, "option"));
+            let warning = format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`");
+            _ = writeln!(std::io::stderr(), "warning: {warning}");
+        }
         base.with(defaults.iter().copied().chain(self.set.iter().map(String::as_str)))
     }
 }

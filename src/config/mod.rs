@@ -1,6 +1,7 @@
 //! GPU descriptions: presets, TOML files and single settings, merged and then checked.
 
 mod check;
+mod gpgpusim;
 mod hardware;
 mod presets;
 mod replacement;
@@ -42,7 +43,7 @@ impl Config {
         Self::resolve(settings.preset.to_owned(), settings)
     }
 
-    /// A TOML file that names what differs from the preset or file that it `extends`.
+    /// A TOML file that names what differs from the preset or file that it `extends`, or a `gpgpusim.config`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if !path.exists() && Self::presets().any(|name| path == Path::new(name)) {
@@ -68,6 +69,11 @@ impl Config {
         let hardware: Hardware = settings.deserialize()?;
         check::hardware(&hardware).map_err(|fault| settings.blame(&fault.keys, &fault.message))?;
         Ok(Self { name, settings, hardware })
+    }
+
+    /// What was lost, if it was imported from GPGPU-Sim.
+    pub(crate) fn losses(&self) -> Option<&gpgpusim::Losses> {
+        self.settings.losses.as_ref()
     }
 
     /// The preset's name or the file's path, then any changed settings.

@@ -8,7 +8,7 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-use super::presets;
+use super::{gpgpusim, presets};
 use crate::{Error, Result, text};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -21,6 +21,7 @@ pub(super) struct Settings {
     all: Vec<Setting>,
     /// How many times any key has been set.
     changes: usize,
+    pub losses: Option<gpgpusim::Losses>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +36,7 @@ struct Setting {
 enum Origin {
     File { source: Arc<Source>, value_end: usize },
     Flag(String),
+    Imported { place: String, reason: String },
 }
 
 #[derive(Debug)]
@@ -51,10 +53,15 @@ impl Origin {
         Error::input(format!("{self}:{}: {message}\n    {line}", number + 1))
     }
 
-    fn comment(&self) -> &str {
-        let Self::File { source, value_end } = self else { return "" };
-        let rest = source.text[*value_end..].lines().next().unwrap_or_default();
-        rest.find('#').map_or("", |start| rest[start..].trim())
+    fn comment(&self) -> String {
+        match self {
+            Self::File { source, value_end } => {
+                let rest = source.text[*value_end..].lines().next().unwrap_or_default();
+                rest.find('#').map_or("", |start| rest[start..].trim()).to_owned()
+            }
+            Self::Imported { reason, .. } if !reason.is_empty() => format!("# {reason}"),
+            _ => String::new(),
+        }
     }
 }
 
@@ -63,6 +70,7 @@ impl fmt::Display for Origin {
         match self {
             Self::File { source, .. } => f.write_str(&source.name),
             Self::Flag(assignment) => write!(f, "--set {}", text::excerpt(assignment, 80)),
+            Self::Imported { place, reason } => write!(f, "{place}: from {reason}"),
         }
     }
 }
@@ -82,6 +90,15 @@ fn flatten(table: DeTable, prefix: &str, source: &Arc<Source>, out: &mut Vec<Set
         }
     }
     Ok(())
+}
+
+pub(super) fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::reading(path, cause))? as u64 > MAX_FILE_BYTES {
+        return Err(Error::input(format!("{} is over 1 MiB, so it is no config; check the path", path.display())));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn parse(name: String, text: String) -> Result<Vec<Setting>> {
@@ -107,16 +124,15 @@ impl Settings {
                     Setting { origin: Origin::Flag(key.clone()), key, value, change: 0 }
                 }));
             }
-            return Ok(Self { preset, all, changes: 0 });
+            return Ok(Self { preset, all, changes: 0, losses: None });
         }
         Ok(Self { preset, ..Self::layered(all, Path::new(""), 0)? })
     }
 
     pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        if read.map_err(|cause| Error::reading(path, cause))? as u64 > MAX_FILE_BYTES {
-            return Err(Error::input(format!("{} is over 1 MiB, so it is no config; check the path", path.display())));
+        let text = read(path)?;
+        if gpgpusim::is_config(&text) {
+            return gpgpusim::import(path, &text);
         }
         Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)
     }
@@ -125,7 +141,9 @@ impl Settings {
         let extends = layer.iter().position(|setting| setting.key == "extends").map(|at| layer.remove(at));
         let mut settings = match &extends {
             None => Self::preset(presets::ROOT)?,
-            Some(Setting { value: Value::String(base), origin, .. }) if base.to_lowercase().ends_with(".toml") => {
+            Some(Setting { value: Value::String(base), origin, .. })
+                if [".toml", ".config"].iter().any(|end| base.to_lowercase().ends_with(end)) =>
+            {
                 if depth == MAX_EXTENDS {
                     return Err(origin.error("these files extend each other in a circle; let one extend a preset"));
                 }
@@ -151,6 +169,12 @@ impl Settings {
         let value = text.to_lowercase().parse().unwrap_or_else(|_| Value::String(text.to_owned()));
         let tidy = format!("{key}={text}");
         self.replace(Setting { key, value, origin, change: 0 }).map(|()| tidy)
+    }
+
+    /// Sets a key from another simulator's config.
+    pub(super) fn import(&mut self, key: &str, value: Value, place: &str, reason: &str) -> Result<()> {
+        let origin = Origin::Imported { place: place.to_owned(), reason: reason.to_owned() };
+        self.replace(Setting { key: key.to_owned(), value, origin, change: 0 })
     }
 
     fn replace(&mut self, mut setting: Setting) -> Result<()> {
@@ -221,7 +245,8 @@ impl Settings {
     }
 
     pub(super) fn to_toml(&self) -> String {
-        let mut toml = format!("extends = \"{}\"\n", self.preset);
+        let losses = self.losses.as_ref().map(gpgpusim::Losses::to_comment).unwrap_or_default();
+        let mut toml = format!("{losses}extends = \"{}\"\n", self.preset);
         let mut section = None;
         for Setting { key, value, origin, .. } in &self.all {
             let own_section = key.split_once('.').map(|(section, _)| section);

@@ -6,6 +6,7 @@ mod command;
 mod common;
 
 mod cutracer;
+mod gpgpusim;
 mod grouped;
 mod known_traps;
 mod lane_csv;
