@@ -98,7 +98,7 @@ fn a_failed_or_interrupted_convert_leaves_only_the_earlier_output() {
 #[test]
 fn bad_input_exits_with_2_and_says_what_to_do() {
     assert!(refuses(&["run", "missing.wtrace"]).contains("cannot read missing.wtrace"));
-    assert!(refuses(&["run", "README.md"]).contains("neither a .wtrace nor"));
+    assert!(refuses(&["run", "LICENSE"]).contains("no trace that warpsim knows"));
     assert!(refuses(&["run", ONE_WARP, "--gpu", "h1000"]).contains("choose one of 8800gtx"));
     assert!(refuses(&["run", ONE_WARP, "--set", "l1.sise=1"]).contains("did you mean `l1.size`"));
     assert!(refuses(&["convert", SAMPLE, "-o", SAMPLE]).contains("is the input too"));

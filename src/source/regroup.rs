@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn many_runs_merge_into_a_stable_sort() {
-        let mut items: Vec<(u64, u32)> = (0..20_000).map(|n: u32| (u64::from(n * n % 101), n)).collect();
+        let mut items: Vec<(u64, u32)> = (0..40_000).map(|n: u32| (u64::from(n * n % 101), n)).collect();
         let mut regrouper = Regrouper { most_held_bytes: 2000, ..Regrouper::new() };
         for (key, n) in &items {
             regrouper.push([*key], &[&n.to_ne_bytes()]).unwrap();

@@ -30,6 +30,21 @@ fn a_list_may_end_with_a_copy() {
 }
 
 #[test]
+fn a_copy_above_4_gib_warms_l2_at_its_whole_address() {
+    let kernel = one_warp(&["0010 ffffffff 1 R4 LDG.E 1 R2 4 1 0x7f0000001000 4"]);
+    let dram_reads = |address: &str, warm: &str| {
+        let list = format!("MemcpyHtoD,{address},4096\nkernel-1.traceg\n");
+        let folder = folder_with(&[("kernelslist.g", list.as_bytes()), ("kernel-1.traceg", kernel.as_bytes())]);
+        let counters = common::run(&warpsim::open(folder.path()).unwrap(), &[warm, "l2.partitions=1"]).counters;
+        assert_eq!(counters.l2.read.hit, 4 - counters.dram.read_sectors);
+        counters.dram.read_sectors
+    };
+    assert_eq!(dram_reads("0x00007f0000001000", "l2.host_copies_warm=true"), 0);
+    assert_eq!(dram_reads("0x0000000000001000", "l2.host_copies_warm=true"), 4);
+    assert_eq!(dram_reads("0x00007f0000001000", "l2.host_copies_warm=false"), 4);
+}
+
+#[test]
 fn a_local_offset_is_no_broadcast() {
     let counters = counters("0030 ffffffff 1 R8 LDL 1 R1 4 1 0xfffc00 0");
     assert_eq!((counters.local.load.transactions, counters.global.load.transactions), (4, 0));

@@ -33,6 +33,8 @@ impl Translation<'_> {
         self.copy("l2.latency_cycles", "-gpgpu_l2_rop_latency", "85")?;
         let flush = options.get("-gpgpu_flush_l2_cache", "0");
         self.set("l2.keep_between_kernels", !flush.flag()?, flush)?;
+        let copies = options.get("-gpgpu_perf_sim_memcpy", "1");
+        self.set("l2.host_copies_warm", copies.flag()?, copies)?;
         let textures_only = options.get("-gpgpu_cache:dl2_texture_only", "1");
         if textures_only.place.is_none() {
             self.approximate(
