@@ -103,7 +103,7 @@ impl Explanation<'_> {
             let what = match fetch {
                 _ if operation == Operation::Atomic => "runs in L2, and awaits the answer in entry",
                 Some(fetch) if is_opener && fetch.entry == ticket => "miss: opens MSHR entry",
-                _ if is_opener => "miss: another fetch in an open entry,",
+                _ if is_opener => "miss: a further fetch in the same entry,",
                 _ => "miss: added to the unsent fetch of entry",
             };
             outcomes.push((sectors, format!("{what} {name}")));

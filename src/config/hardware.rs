@@ -69,6 +69,7 @@ tables! {
         scheduling: Scheduling,
         greedy_instructions: u32,
         barrier_cycles: u32,
+        barrier_uses_banks: bool,
         cold_start_cycles: u32,
         cold_start_spread_cycles: u32,
         cold_instruction_cycles: f64,

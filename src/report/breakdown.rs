@@ -236,7 +236,7 @@ fn findings(f: &mut Formatter, findings: &[Finding]) -> fmt::Result {
     )?;
     for (number, finding) in (1..).zip(findings) {
         let place = finding.place().map_or(String::new(), |place| format!(" at {place}"));
-        let cost = if finding.cost > 0.0 {
+        let cost = if finding.cost >= 0.01 {
             format!(" (about {:.0}% of the time)", 100.0 * finding.cost)
         } else {
             String::new()

@@ -1,11 +1,11 @@
 //! What the caches could keep and do not, and what they keep already.
 
-use super::{Case, Entry, Finding, finding};
+use super::{Case, Entry, Finding, Weight, finding};
 use crate::{
     model::watch::Reuse,
     report::{MissCauses, ratio},
     text::{bytes, count, percent},
-    trace::{Instruction, Operation},
+    trace::Operation,
 };
 
 /// A working set is just over a cache if one this many times larger would hold it.
@@ -50,7 +50,7 @@ impl Gain {
         cost: f64,
         (level, sizes): (&str, [u64; 2]),
         remedy: &str,
-    ) -> Finding {
+    ) -> Option<Finding> {
         let culprit =
             case.culprit(|entry| reuse.causes.get(entry.account).map_or(0, |causes| causes.capacity + causes.conflict));
         let ([now, then], [size, needed]) = ([self.misses_now, self.misses_then].map(percent), sizes.map(bytes));
@@ -60,7 +60,7 @@ impl Gain {
         if sizes[1] > sizes[0] {
             return finding(
                 "working_set",
-                Some(cost),
+                Weight::Time(cost),
                 culprit,
                 [format!("The working set is just over {level}"), evidence, remedy.into()],
             );
@@ -68,7 +68,7 @@ impl Gain {
         let remedy = "Lines crowd some sets, or writes remove them. Leave more room with a smaller tile, and avoid strides that are large powers of two.";
         finding(
             "cache_conflicts",
-            Some(cost),
+            Weight::Time(cost),
             culprit,
             [format!("The working set fits {level}, yet misses"), evidence, remedy.into()],
         )
@@ -78,20 +78,22 @@ impl Gain {
 fn l1_working_set(case: &Case) -> Option<Finding> {
     let (reuse, report, line) = (&case.study.observations.l1_reuse, case.units.report, case.units.gpu.line.0);
     let gain = Gain::of(reuse, report.occupancy.l1_bytes / line)?;
-    let cost = case.units.l2(gain.saved(report.counters.l1.read_sectors), 0);
+    let saved = gain.saved(report.counters.l1.read_sectors);
+    let cost = case.units.l2(saved, 0).max(case.units.latency(saved, 0));
     let remedy =
         "Work in smaller tiles, run fewer blocks on an SM, or use less shared memory, which is carved from L1.";
-    Some(gain.finding(case, reuse, cost, ("L1", [report.occupancy.l1_bytes, gain.lines * line]), remedy))
+    gain.finding(case, reuse, cost, ("L1", [report.occupancy.l1_bytes, gain.lines * line]), remedy)
 }
 
 fn l2_working_set(case: &Case) -> Option<Finding> {
     let (reuse, l2) = (&case.study.observations.l2_reuse, &case.units.gpu.l2);
     let unit = case.units.gpu.line.0 * u64::from(l2.slices);
     let gain = Gain::of(reuse, l2.size.0 / unit)?;
-    let cost = case.units.dram(gain.saved(case.units.report.counters.dram.read_bytes));
+    let saved = gain.saved(case.units.report.counters.dram.read_sectors);
+    let cost = case.units.dram(saved * case.units.gpu.sector.0).max(case.units.latency(0, saved));
     let copies = if l2.partitions > 1 { " A line read from the far partition is held twice." } else { "" };
     let remedy = format!("Finish with one part of the data before starting on the next.{copies}");
-    Some(gain.finding(case, reuse, cost, ("L2", [l2.size.0, gain.lines * unit]), &remedy))
+    gain.finding(case, reuse, cost, ("L2", [l2.size.0, gain.lines * unit]), &remedy)
 }
 
 fn bypassed(case: &Case) -> Option<Finding> {
@@ -113,20 +115,21 @@ fn bypassed(case: &Case) -> Option<Finding> {
     (repeated > 0).then(|| {
         finding(
             "bypassed_reuse",
-            Some(units.l2(saved, 0)),
+            Weight::Time(units.l2(saved, 0)),
             case.culprit(repeats),
             ["Loads skip L1 and fetch data again".into(), evidence, remedy.into()],
         )
-    })
+    })?
 }
 
 /// A warp's loads overlap, and most wait for a fetch that is under way. People expect this to cost traffic, and it does not.
 fn merged(case: &Case) -> Option<Finding> {
     let (counters, gpu) = (&case.units.report.counters, case.units.gpu);
     let (lookups, loads) = (&counters.l1.load, &counters.global.load);
-    let is_coalesced =
-        2 * loads.ideal_sectors * gpu.sector.0 > loads.bytes_moved && loads.transactions > 2 * loads.requests;
-    let culprit: Option<&Instruction> = case.culprit(|entry| entry.counters.l1.load.merged);
+    // Windows that slide over each other start inside sectors, so they move a little more than they use.
+    let slides = (1.05..2.0).contains(&ratio(loads.bytes_moved, loads.ideal_sectors * gpu.sector.0))
+        && loads.transactions > 2 * loads.requests;
+    let culprit = case.culprit(|entry| entry.counters.l1.load.merged);
     let evidence = format!(
         "{} of {} sector lookups wait for a fetch that is under way, and only {} start one.",
         count(lookups.merged),
@@ -134,7 +137,12 @@ fn merged(case: &Case) -> Option<Finding> {
         count(lookups.miss)
     );
     let remedy = "Staging them in shared memory will not save traffic to L2 or DRAM, and adds a barrier.";
-    (is_coalesced && 2 * lookups.merged > lookups.total() && counters.shared.requests == 0).then(|| {
-        finding("already_merged", None, culprit, ["Overlapping loads already merge".into(), evidence, remedy.into()])
-    })
+    (slides && 2 * lookups.merged > lookups.total() && counters.shared.requests == 0).then(|| {
+        finding(
+            "already_merged",
+            Weight::Always(0.0),
+            culprit,
+            ["Overlapping loads already merge".into(), evidence, remedy.into()],
+        )
+    })?
 }

@@ -1,6 +1,6 @@
 //! Global and local accesses that move more than they use.
 
-use super::{Case, Entry, Finding, Group, finding, shape::Shape};
+use super::{Case, Entry, Finding, Group, Weight, finding, shape::Shape};
 use crate::{
     report::{Counters, ratio},
     text::{bytes, count, percent},
@@ -17,7 +17,7 @@ pub(super) fn find(case: &Case) -> Vec<Finding> {
     };
     let stores = |entry: &Entry| entry.counters.global.store.requests;
     let shape = |instruction: &crate::trace::Instruction, sample: &_| Shape::of(sample, instruction.width);
-    let mut findings: Vec<_> = case.groups(excess, shape).iter().map(|group| uncoalesced(case, group)).collect();
+    let mut findings: Vec<_> = case.groups(excess, shape).iter().filter_map(|group| uncoalesced(case, group)).collect();
     findings.extend(case.groups(stores, shape).iter().filter_map(overwritten));
     findings.extend(local_memory(case, |entry| {
         if in_space(entry, Space::Local) { entry.counters.accesses().bytes_moved } else { 0 }
@@ -25,7 +25,7 @@ pub(super) fn find(case: &Case) -> Vec<Finding> {
     findings
 }
 
-fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> Finding {
+fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> Option<Finding> {
     let (units, accesses, Counters { l1, dram, .. }) = (&case.units, counters.accesses(), counters);
     let (sector, ideal, dram_bytes) = (units.gpu.sector.0, accesses.ideal_sectors, dram.read_bytes + dram.write_bytes);
     let (sectors, wasted_dram) = (accesses.bytes_moved / sector, dram_bytes.saturating_sub(ideal * sector));
@@ -72,7 +72,7 @@ fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> 
             "Start each warp's run on a boundary of 32 B, or of a whole segment on older GPUs: pad rows, or shift the index.",
         ),
     };
-    finding(kind, Some(cost), Some(instruction), [title, evidence, remedy.into()])
+    finding(kind, case.weigh(cost, ratio(sectors, ideal)), Some(instruction), [title, evidence, remedy.into()])
 }
 
 /// Cheap, but seldom meant.
@@ -89,11 +89,11 @@ fn overwritten(Group { instruction, sample, counters }: &Group) -> Option<Findin
             "If each thread has a value of its own, the index lacks the thread's number. If not, let one lane store.";
         finding(
             "same_address",
-            None,
+            Weight::Always(0.0),
             Some(instruction),
             ["All lanes store to one address".into(), evidence, remedy.into()],
         )
-    })
+    })?
 }
 
 fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Finding> {
@@ -114,9 +114,9 @@ fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Finding> 
     (sectors > 0).then(|| {
         finding(
             "local_memory",
-            Some(cost),
+            Weight::Time(cost),
             case.culprit(weight),
             ["Local memory traffic".into(), evidence, remedy.into()],
         )
-    })
+    })?
 }

@@ -1,6 +1,6 @@
 //! Launches that wait although no unit is busy.
 
-use super::{Case, Finding, finding};
+use super::{Case, Finding, Weight, finding};
 use crate::{
     analysis::occupancy::OccupancyStudy,
     report::ratio,
@@ -37,11 +37,11 @@ fn mshrs(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
     (share > 0.25).then(|| {
         finding(
             "mshrs_exhausted",
-            Some(share * (1.0 - busy)),
+            Weight::Time(share * (1.0 - busy)),
             culprit,
             ["MSHRs are exhausted".into(), evidence, remedy.into()],
         )
-    })
+    })?
 }
 
 fn few_warps(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
@@ -50,7 +50,7 @@ fn few_warps(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
     let (warps, slots) = (report.blocks.min(room) * launch.warps() as u64, u64::from(gpu.sm.warps * gpu.sm.count));
     // A launch that lasts a few trips to DRAM has nothing to overlap them with.
     let trip = u64::from(gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.dram.latency_cycles);
-    if 3 * warps > slots || 2 * cycles.memory < cycles.total() || report.cycles < 16 * trip {
+    if 3 * warps > slots || 3 * cycles.memory < 2 * cycles.total() || report.cycles < 16 * trip {
         return None;
     }
     let share = ratio(cycles.memory, cycles.total());
@@ -73,10 +73,10 @@ fn few_warps(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
     };
     let remedy = format!("{more_warps} Or let each thread issue several loads before it uses one.");
     let culprit = case.culprit(|entry| entry.counters.warp_cycles.memory);
-    Some(finding(
+    finding(
         "too_few_warps",
-        Some(share * (1.0 - busy)),
+        Weight::Time(share * (1.0 - busy)),
         culprit,
         ["Too few warps to hide latency".into(), evidence, remedy],
-    ))
+    )
 }

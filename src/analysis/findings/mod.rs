@@ -20,6 +20,8 @@ use crate::{
 
 /// A smaller share of the time is within the model's error.
 const LEAST_COST: f64 = 0.1;
+/// One block's time is all latency, so there an access counts if it takes this many times the ideal.
+const LEAST_FACTOR: f64 = 2.0;
 const MOST_FINDINGS: usize = 5;
 
 struct Case<'a> {
@@ -38,10 +40,13 @@ struct Group<'a> {
 
 pub(super) fn find(study: &Study, entries: &[Entry]) -> Vec<Finding> {
     let case = Case { study, entries, units: Units::new(&study.config.hardware, study.report) };
-    let mut findings = [coalescing::find(&case), serialisation::find(&case), caches::find(&case)].concat();
-    findings.extend(latency::find(&case));
-    // A finding without a cost is a remark.
-    findings.retain(|finding| finding.cost == 0.0 || finding.cost >= LEAST_COST);
+    let candidates = [
+        coalescing::find(&case),
+        serialisation::find(&case),
+        caches::find(&case),
+        Vec::from_iter(latency::find(&case)),
+    ];
+    let mut findings: Vec<_> = candidates.into_iter().flatten().collect();
     findings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
     findings.truncate(MOST_FINDINGS);
     findings
@@ -69,28 +74,37 @@ impl<'a> Case<'a> {
         groups.into_values().map(|(_, group)| group).collect()
     }
 
+    /// For an access that takes `factor` times the ideal.
+    fn weigh(&self, cost: f64, factor: f64) -> Weight {
+        if self.units.report.blocks == 1 && factor >= LEAST_FACTOR { Weight::Always(cost) } else { Weight::Time(cost) }
+    }
+
     /// The first instruction with the greatest `weight`.
     fn culprit(&self, weight: impl Fn(&Entry) -> u64) -> Option<&'a Instruction> {
         self.entries.iter().rev().max_by_key(|entry| weight(entry))?.instruction.map(|(_, instruction)| instruction)
     }
 }
 
-/// `cost` is `None` for a remark.
+/// How much something matters.
+#[derive(Clone, Copy)]
+enum Weight {
+    /// A share of the launch's time.
+    Time(f64),
+    /// It is said whatever its share.
+    Always(f64),
+}
+
+/// A finding, unless it matters too little.
 fn finding(
     kind: &'static str,
-    cost: Option<f64>,
+    weight: Weight,
     at: Option<&Instruction>,
     [title, evidence, remedy]: [String; 3],
-) -> Finding {
+) -> Option<Finding> {
+    let cost = match weight {
+        Weight::Time(cost) if cost < LEAST_COST => return None,
+        Weight::Time(cost) | Weight::Always(cost) => cost.min(1.0),
+    };
     let (pc, file, line) = at.map_or((None, None, None), |at| (at.pc, at.file.clone(), at.line));
-    Finding {
-        kind,
-        cost: cost.map_or(0.0, |cost| cost.clamp(f64::MIN_POSITIVE, 1.0)),
-        pc,
-        file,
-        line,
-        title,
-        evidence,
-        remedy,
-    }
+    Some(Finding { kind, cost, pc, file, line, title, evidence, remedy })
 }

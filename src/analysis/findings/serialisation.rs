@@ -1,6 +1,6 @@
 //! Instructions that take extra passes: for banks, for constants, or for atomics on one address.
 
-use super::{Case, Entry, Finding, Group, finding};
+use super::{Case, Entry, Finding, Group, Weight, finding};
 use crate::{
     bits::ones,
     config::SharedConfig,
@@ -18,14 +18,14 @@ pub(super) fn find(case: &Case) -> Vec<Finding> {
     let banks = groups(|entry| entry.counters.serialisation.shared_banks);
     let constants = groups(|entry| entry.counters.serialisation.constant);
     let atomics = groups(|entry| entry.counters.global.atomic.requests + entry.counters.serialisation.atomics);
-    let banks = banks.iter().map(|group| bank_conflict(case, group));
+    let banks = banks.iter().filter_map(|group| bank_conflict(case, group));
     banks
-        .chain(constants.iter().map(|group| constant(case, group)))
-        .chain(atomics.iter().map(|group| atomic(case, group)))
+        .chain(constants.iter().filter_map(|group| constant(case, group)))
+        .chain(atomics.iter().filter_map(|group| atomic(case, group)))
         .collect()
 }
 
-fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Finding {
+fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Option<Finding> {
     let (shared, extra) = (&counters.shared, counters.serialisation.shared_banks);
     let each = |passes| ratio(passes, shared.requests);
     let evidence = format!(
@@ -40,7 +40,7 @@ fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Grou
     };
     finding(
         "bank_conflict",
-        Some(case.units.banks(extra)),
+        case.weigh(case.units.banks(extra), ratio(shared.wavefronts, shared.wavefronts - extra)),
         Some(instruction),
         ["Shared memory bank conflicts".into(), evidence, remedy],
     )
@@ -70,7 +70,7 @@ fn padding(Group { instruction, sample, .. }: &Group, config: &SharedConfig) -> 
         .find(is_free)
 }
 
-fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
+fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Finding> {
     let (gpu, extra) = (case.units.gpu, counters.serialisation.constant);
     let cost = case.units.in_sms(extra as f64 * gpu.arithmetic.constant.interval_cycles / f64::from(gpu.sm.schedulers));
     let evidence = format!(
@@ -80,13 +80,13 @@ fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding
     let remedy = "Constant memory suits one address a warp. Move this table to shared memory, or read it as read-only global memory.";
     finding(
         "constant_divergence",
-        Some(cost),
+        case.weigh(cost, ratio(counters.constant.passes, counters.constant.passes - extra)),
         Some(instruction),
         ["Lanes read different constants".into(), evidence, remedy.into()],
     )
 }
 
-fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
+fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Finding> {
     let (repeats, global) = (counters.serialisation.atomics, &counters.global.atomic);
     let (cost, evidence, remedy) = if instruction.space == Space::Shared {
         let evidence = format!(
@@ -111,6 +111,9 @@ fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
             crate::text::bytes(lines * case.units.gpu.line.0)
         );
         let cost = case.units.atomics_in_turn(in_turn, lines, instruction.update == Update::Float);
+        // A kernel does not wait for reductions until it runs out of credits.
+        let stalled = ratio(counters.warp_cycles.stalled(), case.units.report.counters.warp_cycles.total());
+        let cost = cost.min(stalled + case.units.in_sms(counters.l1.stall_cycles.write_credits as f64));
         (
             cost,
             evidence,
@@ -119,7 +122,7 @@ fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Finding {
     };
     finding(
         "atomic_contention",
-        Some(cost),
+        Weight::Time(cost),
         Some(instruction),
         ["Atomics contend for few addresses".into(), evidence, remedy.into()],
     )

@@ -1,6 +1,9 @@
 //! What share of a launch's time some work keeps each unit busy.
 
-use crate::{config::Hardware, report::KernelReport};
+use crate::{
+    config::Hardware,
+    report::{KernelReport, ratio},
+};
 
 pub(super) struct Units<'a> {
     pub gpu: &'a Hardware,
@@ -51,6 +54,16 @@ impl<'a> Units<'a> {
     pub(super) fn dram(&self, bytes: u64) -> f64 {
         let dram = &self.gpu.dram;
         self.share(bytes as f64 * self.gpu.clock_mhz / (dram.gigabytes_per_second * dram.efficiency * 1e3))
+    }
+
+    /// The warps' wait for memory, shared out by the latency that some reads from L2 and from DRAM add.
+    pub(super) fn latency(&self, from_l2: u64, from_dram: u64) -> f64 {
+        let (gpu, counters) = (self.gpu, &self.report.counters);
+        let [l2, dram] = [gpu.crossbar.latency_cycles + gpu.l2.latency_cycles, gpu.dram.latency_cycles].map(f64::from);
+        let cycles = |from_l2: u64, from_dram: u64| from_l2 as f64 * l2 + from_dram as f64 * dram;
+        let all = cycles(counters.l1.read_sectors, counters.dram.read_sectors)
+            + counters.l1_lookups().total() as f64 * f64::from(gpu.l1.latency_cycles);
+        ratio(counters.warp_cycles.memory, counters.warp_cycles.total()) * cycles(from_l2, from_dram) / all.max(1.0)
     }
 
     /// The busiest unit of the whole launch.

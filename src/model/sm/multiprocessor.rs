@@ -221,7 +221,7 @@ impl Sm {
                 }
                 Action::Shared(_) => Sequence::SharedLoads,
                 Action::Constant => Sequence::Loads,
-                _ => match self.control(context, index)? {
+                _ => match self.control(context, index, now)? {
                     Some(wake) => return Ok(wake),
                     None => continue,
                 },
@@ -336,7 +336,7 @@ impl Sm {
 
     /// Executes a record without addresses. If the warp cannot go on at once, returns when it can.
     #[inline(always)]
-    fn control(&mut self, context: &mut Context, index: usize) -> Result<Option<Cycle>> {
+    fn control(&mut self, context: &mut Context, index: usize, now: Cycle) -> Result<Option<Cycle>> {
         let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
         let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
         let (mut barrier, ledger, account) = (None, &mut context.ledger, op.origin.account);
@@ -391,7 +391,7 @@ impl Sm {
                     {
                         journal.finish_warp(time, *waits);
                     }
-                    self.end_warp(context, index, time)?;
+                    self.end_warp(context, index, time, now)?;
                 }
                 return Ok(Some(NEVER));
             }
@@ -403,17 +403,19 @@ impl Sm {
         let Some((id, threads, waits, time)) = barrier.filter(|_| mask != 0) else { return Ok(None) };
         let slot = usize::from(program.block_of[index]);
         self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
-        let released = self.release_barriers(program, slot, index)?;
+        let released = self.release_barriers(program, slot, index, now)?;
         self.warps[index].waits_for = Blame::on(if waits { Wait::Barrier } else { Wait::Issue }, account);
         Ok(waits.then_some(released))
     }
 
     /// Wakes the warps of a block's complete barriers. Returns when `running` goes on, if it is among them.
     #[inline]
-    fn release_barriers(&mut self, program: &Program, slot: usize, running: usize) -> Result<Cycle> {
+    fn release_barriers(&mut self, program: &Program, slot: usize, running: usize, now: Cycle) -> Result<Cycle> {
         let mut own = NEVER;
         while let Some((waiting, complete)) = self.blocks[slot].release()? {
-            let time = complete + Cycle::from(program.gpu.sm.barrier_cycles);
+            let queued =
+                if program.gpu.sm.barrier_uses_banks { self.unit.use_banks(1, now, complete) - 1 } else { complete };
+            let time = queued + Cycle::from(program.gpu.sm.barrier_cycles);
             for index in ones(waiting).map(|warp| slot * program.block_warps + warp) {
                 self.warps[index].greedy_slots = 0;
                 if index == running { own = time } else { self.due.set(index, time) }
@@ -422,13 +424,13 @@ impl Sm {
         Ok(own)
     }
 
-    fn end_warp(&mut self, context: &mut Context, index: usize, time: Cycle) -> Result<()> {
+    fn end_warp(&mut self, context: &mut Context, index: usize, time: Cycle, now: Cycle) -> Result<()> {
         let slot = context.program.block_of[index];
         if let Some(time) = self.blocks[usize::from(slot)].exit(time) {
             (self.resident_blocks, self.last_exit) = (self.resident_blocks - 1, self.last_exit.max(time));
             context.finished.push(Place { time, sm: self.number, slot: slot.into() });
         }
-        self.release_barriers(context.program, slot.into(), index).map(drop)
+        self.release_barriers(context.program, slot.into(), index, now).map(drop)
     }
 }
 

@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Attribution, Cost, KernelReport, MissCausesByLevel, Part, Report, Sources, attribution::Request,
+    Attribution, Cost, KernelReport, MissCausesByLevel, Part, Report, Sources,
+    attribution::{Request, place},
     spreadsheet::leaves,
 };
 use crate::{
@@ -140,6 +141,7 @@ fn part(part: &Part, sources: &Sources) -> Value {
     let causes = part.miss_causes.as_ref().map(|causes| values(json!(causes)));
     json!([
         part.name,
+        place(part.file.as_deref(), part.line, part.pc),
         part.line,
         sources.position(part),
         values(json!(part.cost)),
