@@ -17,7 +17,7 @@ use crate::{
     after_help = "Indented lines are the waits and arithmetic before a record. `load 1 back` is the warp's latest load."
 )]
 pub(super) struct Dump {
-    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    /// A .wtrace, or any trace that `convert` takes
     trace: PathBuf,
     #[command(flatten)]
     kernels: KernelOptions,

@@ -9,7 +9,7 @@ use crate::{Error, Result, analysis::workload::is_pattern};
 /// Simulate a trace, and report requests, hit rates, traffic and cycles
 #[derive(clap::Args)]
 pub(super) struct Run {
-    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    /// A .wtrace, or any trace that `convert` takes
     trace: PathBuf,
     #[command(flatten)]
     reporting: Reporting,

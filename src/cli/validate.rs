@@ -15,7 +15,7 @@ use crate::{
 #[command(after_help = "Each launch starts with an empty L2, as under the profiler. For a profile taken with \
                         `--cache-control none`, add `--set l2.keep_between_kernels=true`.")]
 pub(super) struct Validate {
-    /// A .wtrace, or an Accel-Sim .traceg or .traceg.xz
+    /// A .wtrace, or any trace that `convert` takes
     #[arg(required_unless_present = "ncu_command")]
     trace: Option<PathBuf>,
     /// What `ncu --csv` printed, from the raw or the details page

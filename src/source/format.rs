@@ -56,7 +56,7 @@ impl Format {
 fn mistaken_for_a_trace(line: &[u8]) -> Option<&'static str> {
     let hints: [(&[u8], &str); 4] = [
         (trace::MAGIC.trim_ascii_end(), "this is a packed .wtrace, or one read as text; unpack or copy it again"),
-        (b"-gpgpu_", "this is a GPGPU-Sim config, not a trace; give it with --config"),
+        (b"-gpgpu_", "this is a GPGPU-Sim config, not a trace; give it with --config, or to `warpsim gpus` for TOML"),
         (b"#BEGIN_TB", "this Accel-Sim trace lacks its header, from `-kernel name = NAME` on; copy it again"),
         (b"version https://git-lfs", "this is only a Git LFS pointer; fetch the file with `git lfs pull`"),
     ];

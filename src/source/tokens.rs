@@ -68,7 +68,7 @@ impl Tokens<'_> {
         self.digits::<16>(text, 16, what)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decimal(&mut self, what: &str) -> Result<i64> {
         let text = self.0.trim_ascii_start();
         let negative = text.first() == Some(&b'-');

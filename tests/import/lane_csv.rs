@@ -52,7 +52,7 @@ fn tables_as_people_save_them_give_the_same_result() {
     let variants = [
         format!("\u{feff}{}", TABLE.replace(',', ";").replace('\n', ";\r\n")),
         format!("Addresses, by thread\n\nsep=,\n{}", TABLE.replace('\n', "\r,,,,\r")),
-        TABLE.replace(',', "\t").replace("address", " Address (bytes) ").replace("load", "LOAD"),
+        TABLE.replace(',', "\t").replace("address", " Address (bytes) ").replace("load", "LOAD").replace("gather\t1", "Gather\t1"),
         TABLE.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect(),
         TABLE.replace(",4096", ",\"4,096\"").replace(",4,", ",4.0,"),
     ];
@@ -64,7 +64,7 @@ fn tables_as_people_save_them_give_the_same_result() {
 #[test]
 fn a_mistake_is_named_with_its_line() {
     for (right, wrong, message) in [
-        (",4096", ",4.1E+03", "sample:2: `address` is `4.1E+03`"),
+        (",4096", ",1.4E+14", "sample:2: `address` is `1.4E+14`"),
         (",4096", ",4,096", "sample:2: the row has 9 cells"),
         (",4096", "", "sample:2: the row has 7 cells"),
         ("store,global,8", "store,global,12", "`bytes` is `12`"),

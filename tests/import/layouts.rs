@@ -105,7 +105,8 @@ fn an_ungrouped_file_names_the_line_at_fault() {
     assert_refused(open(text.replacen(" -64", "", 1)), "sample:24: expected a distance");
     assert_refused(open(text.replacen("1 0 0 1 0000", "1 0 0 2 0000", 1)), "sample:14: there is no warp 2");
     let cut = |lines| text.split_inclusive('\n').take(lines).collect::<String>();
-    assert_refused(open(cut(40)), "sample:40: the file is cut off");
+    assert_refused(open(cut(40).trim_end()), "sample:40: the file is cut off");
+    assert_noted(&results(cut(40)), "sample:40");
     assert_noted(&results(cut(20)), "no EXIT for 6 warps");
 }
 

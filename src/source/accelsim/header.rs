@@ -98,12 +98,14 @@ impl Header {
         Ok(None)
     }
 
+    #[inline]
     pub(super) fn block_index(&self, at: [u32; 3]) -> Result<u64> {
         let grid = self.launch.grid;
         if at.iter().zip(grid).any(|(&at, size)| at >= size) {
             return Err(Error::input(format!("block {at:?} is outside the grid of {grid:?}; correct `-grid dim`")));
         }
-        Ok(at.iter().zip(grid).rev().fold(0, |index, (&at, size)| index * u64::from(size) + u64::from(at)))
+        let ([x, y, z], [width, height, _]) = (at.map(u64::from), grid.map(u64::from));
+        Ok((z * height + y) * width + x)
     }
 
     pub(super) fn has_windows(&self) -> bool {

@@ -26,20 +26,17 @@ fn split<'a>(line: &'a [u8], header: &Header) -> Result<([u64; 2], &'a [u8])> {
 pub(super) fn import(lines: &mut Lines, header: &Header, importer: &mut WarpImporter) -> Result<()> {
     let (exit, mut warps) = (memchr::memmem::Finder::new("EXIT"), Regrouper::new());
     let ends_warp = |line: &[u8]| Tokens(line).any(|word| word.starts_with(b"EXIT") || word == b"REPLAY_END");
-    let (mut has_exits, mut last_line) = (false, (0, Vec::new()));
+    let mut has_exits = false;
     while lines.advance()? {
         let line = lines.line().trim_ascii();
+        if lines.is_unterminated && has_exits && !ends_warp(line) {
+            return Err(lines.blame(Error::input("the file is cut off in this line; trace again, or delete the line")));
+        }
         if !line.starts_with(b"#") {
             let (key, instruction) = split(line, header).map_err(|error| lines.blame(error))?;
             warps.push(key, &[&lines.number.to_ne_bytes(), instruction])?;
             has_exits = has_exits || exit.find(instruction).is_some();
-            last_line.0 = lines.number;
-            instruction.clone_into(&mut last_line.1);
         }
-    }
-    if has_exits && !ends_warp(&last_line.1) {
-        let problem = "the file is cut off before its last warp's EXIT; copy or trace it again";
-        return Err(lines.blame_line(last_line.0, Error::input(problem)));
     }
     let (mut warps, mut open_block, mut unfinished) = (warps.sorted()?, None, 0);
     while let Some([block, warp]) = warps.key() {

@@ -140,14 +140,22 @@ impl Table {
     }
 }
 
-/// An exponent is refused: a spreadsheet that shows an address so has already lost its last digits.
+/// A spreadsheet saves a number of 12 digits or more with an exponent, and drops the last of them.
+fn with_exponent(cell: &str) -> Option<u64> {
+    let (mantissa, _) = cell.split_once(['e', 'E']).filter(|(_, exponent)| exponent.starts_with('+'))?;
+    let digits = mantissa.bytes().filter(u8::is_ascii_digit).count();
+    let exact_below = 10f64.powi(digits.clamp(11, f64::DIGITS as usize) as i32);
+    let value = cell.replace(',', ".").parse::<f64>().ok()?;
+    (value.fract() == 0.0 && (0.0..exact_below).contains(&value)).then_some(value as u64)
+}
+
 fn whole_number(cell: &[u8]) -> Option<u64> {
     let mut tokens = Tokens(cell);
     if tokens.is_at_address() {
         return tokens.hex("").ok().filter(|_| tokens.is_empty());
     }
     let cell = str::from_utf8(cell).ok()?;
-    cell.parse().ok().or_else(|| {
+    cell.parse().ok().or_else(|| with_exponent(cell)).or_else(|| {
         let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| cell.strip_suffix(zeros)).unwrap_or(cell);
         let groups: Vec<&str> = whole.split([',', '.', ' ', '\'', '_', '\u{a0}', '\u{202f}']).collect();
         let is_grouped = (1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|group| group.len() == 3);
@@ -164,10 +172,10 @@ mod tests {
 
     #[test]
     fn a_number_is_read_only_if_it_has_one_meaning() {
-        for cell in ["4096", "0X1000", "4096.0", "4,096", "4 096", "4.096,00"] {
+        for cell in ["4096", "0X1000", "4096.0", "4,096", "4 096", "4.096,00", "4.096E+03"] {
             assert_eq!(whole_number(cell.as_bytes()), Some(4096), "{cell}");
         }
-        for cell in ["", "-4", "4.5", "4.000", "0.125", "1.4E+14", "7f00", "0x10 2", "18446744073709551616"] {
+        for cell in ["", "-4", "4.5", "4.000", "0.125", "1.4E+14", "7f00", "7e00", "0x10 2", "18446744073709551616"] {
             assert_eq!(whole_number(cell.as_bytes()), None, "{cell}");
         }
     }

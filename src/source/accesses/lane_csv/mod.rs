@@ -115,7 +115,7 @@ impl Importer {
         if name.is_empty() {
             return Err(table.wrong(Column::Kernel, "a name in every row"));
         }
-        let launch = *self.launches.entry_ref(name).or_insert_with(|| {
+        let launch = *self.launches.entry(name.strip_suffix(b".").unwrap_or(name).to_ascii_lowercase()).or_insert_with(|| {
             let launch = Launch::new(String::from_utf8_lossy(name), [0; 3], [0; 3]);
             self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..launch })
         });
