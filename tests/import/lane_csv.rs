@@ -52,7 +52,11 @@ fn tables_as_people_save_them_give_the_same_result() {
     let variants = [
         format!("\u{feff}{}", TABLE.replace(',', ";").replace('\n', ";\r\n")),
         format!("Addresses, by thread\n\nsep=,\n{}", TABLE.replace('\n', "\r,,,,\r")),
-        TABLE.replace(',', "\t").replace("address", " Address (bytes) ").replace("load", "LOAD").replace("gather\t1", "Gather\t1"),
+        TABLE
+            .replace(',', "\t")
+            .replace("address", " Address (bytes) ")
+            .replace("load", "LOAD")
+            .replace("gather\t1", "Gather\t1"),
         TABLE.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect(),
         TABLE.replace(",4096", ",\"4,096\"").replace(",4,", ",4.0,"),
     ];

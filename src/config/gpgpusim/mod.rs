@@ -196,8 +196,11 @@ impl<'a> Translation<'a> {
         if u64::from(cache.line) != line {
             self.approximate(option, &format!("its lines have {line} B here, with the same capacity"));
         }
-        let allocation =
-            if cache.allocates_on_miss { "a miss never waits for a line of its set" } else { "a line is taken on the miss" };
+        let allocation = if cache.allocates_on_miss {
+            "a miss never waits for a line of its set"
+        } else {
+            "a line is taken on the miss"
+        };
         self.approximate(option, allocation);
         self.set(&format!("{level}.indexing"), indexing, option)?;
         self.set(&format!("{level}.replacement"), cache.replacement, option)?;

@@ -115,10 +115,11 @@ impl Importer {
         if name.is_empty() {
             return Err(table.wrong(Column::Kernel, "a name in every row"));
         }
-        let launch = *self.launches.entry(name.strip_suffix(b".").unwrap_or(name).to_ascii_lowercase()).or_insert_with(|| {
-            let launch = Launch::new(String::from_utf8_lossy(name), [0; 3], [0; 3]);
-            self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..launch })
-        });
+        let launch =
+            *self.launches.entry(name.strip_suffix(b".").unwrap_or(name).to_ascii_lowercase()).or_insert_with(|| {
+                let launch = Launch::new(String::from_utf8_lossy(name), [0; 3], [0; 3]);
+                self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..launch })
+            });
         let kind = *self.kinds.entry(instruction).or_insert_with_key(|instruction| {
             let instruction = instruction.clone();
             self.accesses.add_kind(Kind::Modelled { instruction, generic: false, addressing_lanes: u32::MAX })
