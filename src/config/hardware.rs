@@ -124,6 +124,7 @@ tables! {
         local_write_back: bool,
         latency_cycles: u32,
         tags_per_cycle: u32,
+        fills_queue_for_banks: bool,
         request_cycles: u32,
         mshr: L1MshrConfig,
     }

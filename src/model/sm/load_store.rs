@@ -88,7 +88,7 @@ impl LoadStoreUnit {
                 let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, &gpu.shared));
                 count_shared(counters, wavefronts);
                 let done = self.use_banks(wavefronts.taken * gpu.shared.pass_cycles, now, time);
-                self.complete(cell, account, done + Cycle::from(gpu.shared.latency_cycles), 0);
+                self.complete(cell, (account, false), done + Cycle::from(gpu.shared.latency_cycles), 0);
                 seen.into_iter().for_each(|seen| seen.offer(wavefronts.taken, (time, sm), base, lanes));
                 self.note_passes(wavefronts.taken, wavefronts.taken - wavefronts.ideal);
                 return Ok((done, account));
@@ -97,7 +97,7 @@ impl LoadStoreUnit {
                 let before = (counters.constant.passes, counters.serialisation.constant);
                 let (done, ready) = self.constant.load(gpu, &lanes.layout.addresses(base), lanes.mask, time, counters);
                 let passes = (counters.constant.passes - before.0) as u32;
-                self.complete(cell, account, ready, 0);
+                self.complete(cell, (account, false), ready, 0);
                 seen.into_iter().for_each(|seen| seen.offer(passes, (time, sm), base, lanes));
                 self.note_passes(passes, (counters.serialisation.constant - before.1) as u32);
                 return Ok((done, account));
@@ -150,7 +150,13 @@ impl LoadStoreUnit {
         }
         // Nothing need wait for a plain write that went straight through.
         if job.unanswered > 0 || !matches!(access.purpose, Purpose::Store | Purpose::LocalStore | Purpose::Reduction) {
-            self.complete(cell, account, done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles), job.unanswered);
+            let fetched = access.purpose.kind().returns_data() && (job.unanswered > 0 || job.arrives > 0);
+            self.complete(
+                cell,
+                (account, fetched),
+                done.max(job.arrives) + Cycle::from(gpu.l1.latency_cycles),
+                job.unanswered,
+            );
         }
         Ok((done, account))
     }
@@ -162,16 +168,22 @@ impl LoadStoreUnit {
         }
     }
 
+    /// The earliest that data which has just come from L2 gets through the banks. Its passes were booked at issue.
+    #[inline]
+    pub(super) fn fills_pass(&self, program: &Program) -> Cycle {
+        if program.gpu.l1.fills_queue_for_banks { self.data.free() } else { 0 }
+    }
+
     #[inline]
     pub(super) fn use_banks(&mut self, wavefronts: u32, now: Cycle, time: Cycle) -> Cycle {
         self.data.reserve(now, Span::CYCLE.times(wavefronts)).max(time) + Cycle::from(wavefronts)
     }
 
     #[inline]
-    fn complete(&mut self, cell: Option<Cell>, account: Account, ready: Cycle, unanswered: u32) {
+    fn complete(&mut self, cell: Option<Cell>, (account, fetched): (Account, bool), ready: Cycle, unanswered: u32) {
         if let Some(cell) = cell {
             self.scoreboard.expect(cell, ready, unanswered);
-            *self.scoreboard.account(cell) = account;
+            self.scoreboard.assign(cell, account, fetched);
         }
     }
 }

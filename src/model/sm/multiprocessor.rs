@@ -191,6 +191,9 @@ impl Sm {
         // Time in line is billed to the access, whose account is known once its address has been read.
         match called {
             true => queued = warp.wait_unbilled(Blame::on(queue, 0), now),
+            false if blame.cell.is_some_and(|cell| self.unit.scoreboard.is_fetched(cell)) => {
+                warp.wait(blame, now.max(self.unit.fills_pass(program)), &mut context.ledger);
+            }
             false => warp.wait(blame, now, &mut context.ledger),
         }
         loop {
@@ -301,9 +304,15 @@ impl Sm {
                 let ready = ready.or_later(unit.scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()));
                 if ready.time > warp.time {
                     warp.greedy_slots = 0;
-                    if !await_cell(warp, ready, &mut unit.scoreboard, &mut context.ledger) {
-                        return Some(NEVER);
+                    let blame = unit.scoreboard.blame(ready.cell);
+                    // What is queued for the banks when a fill comes is known only then.
+                    if ready.time == NEVER
+                        || ready.time > now + RUN_AHEAD_CYCLES && unit.scoreboard.is_fetched(ready.cell)
+                    {
+                        warp.waits_for = blame;
+                        return Some(ready.time);
                     }
+                    warp.wait(blame, ready.time, &mut context.ledger);
                 }
             }
             if warp.time > now + RUN_AHEAD_CYCLES {
@@ -346,7 +355,7 @@ impl Sm {
                     if op.instruction.space == Space::Shared { Sequence::SharedLoads } else { Sequence::Loads };
                 let cell = scoreboard.cell(index, sequence, warp.start(sequence));
                 scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
-                *scoreboard.account(cell) = account;
+                scoreboard.assign(cell, account, false);
             }
             Action::Commit => _ = warp.start(Sequence::CopyGroups),
             Action::AwaitCopies { pending } => {
@@ -436,8 +445,8 @@ impl Sm {
 
 /// Makes a warp wait for a cell. Returns false if it has to sleep until L2 has answered.
 #[inline(always)]
-fn await_cell(warp: &mut Warp, Ready { time, cell }: Ready, scoreboard: &mut Scoreboard, ledger: &mut Ledger) -> bool {
-    let blame = Blame { cause: Wait::Memory, account: *scoreboard.account(cell), cell: Some(cell) };
+fn await_cell(warp: &mut Warp, Ready { time, cell }: Ready, scoreboard: &Scoreboard, ledger: &mut Ledger) -> bool {
+    let blame = scoreboard.blame(cell);
     if time == NEVER {
         warp.waits_for = blame
     } else {

@@ -2,7 +2,10 @@
 
 use bytemuck::Zeroable;
 
-use super::program::Program;
+use super::{
+    program::Program,
+    warp::{Blame, Wait},
+};
 use crate::model::{
     prefetch::prefetch,
     time::{Cycle, NEVER},
@@ -27,6 +30,8 @@ struct State {
     unanswered: u32,
     /// That of its latest access.
     account: Account,
+    /// Whether that access has data to come from L2.
+    fetched: bool,
     awaited: bool,
 }
 
@@ -86,8 +91,19 @@ impl Scoreboard {
     }
 
     #[inline]
-    pub(super) fn account(&mut self, cell: Cell) -> &mut Account {
-        &mut self.states[usize::from(cell.0)].account
+    pub(super) fn assign(&mut self, cell: Cell, account: Account, fetched: bool) {
+        let state = &mut self.states[usize::from(cell.0)];
+        (state.account, state.fetched) = (account, fetched);
+    }
+
+    #[inline]
+    pub(super) fn blame(&self, cell: Cell) -> Blame {
+        Blame { cause: Wait::Memory, account: self.states[usize::from(cell.0)].account, cell: Some(cell) }
+    }
+
+    #[inline]
+    pub(super) fn is_fetched(&self, cell: Cell) -> bool {
+        self.states[usize::from(cell.0)].fetched
     }
 
     #[inline]
