@@ -131,7 +131,7 @@ impl Settings {
 
     pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
         let text = read(path)?;
-        if gpgpusim::is_config(&text) {
+        if gpgpusim::is_config(path, &text) {
             return gpgpusim::import(path, &text);
         }
         Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)

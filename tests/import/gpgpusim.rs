@@ -123,4 +123,5 @@ fn a_mistake_is_named_with_its_line() {
         assert_refused(load(&CONFIG.replace(right, wrong).replace('\n', "\r\n")), message);
     }
     assert_refused(load("-trace_opcode_latency_initiation_dp 8,4"), "describes no cores");
+    assert_refused(load(""), "describes no cores");
 }

@@ -47,7 +47,7 @@ pub(super) struct Table {
     /// The heading's cells up to its last name, and up to its last known one.
     width: usize,
     known_width: usize,
-    pub unknown: Vec<String>,
+    unknown: Vec<String>,
     pub repeated: Option<&'static str>,
 }
 
@@ -117,6 +117,12 @@ impl Table {
         // A blank after the delimiter keeps the reader from seeing quotes.
         let ([b'"', cell @ .., b'"'] | cell) = self.text[self.cells[position].clone()].trim_ascii();
         cell.trim_ascii()
+    }
+
+    /// Unknown names that resemble an absent column's, each with that name.
+    pub(super) fn misspelt(&self) -> impl Iterator<Item = (&str, &str)> {
+        let absent = || NAMES.iter().zip(self.positions).filter(|(_, at)| at.is_none()).map(|(names, _)| names[0]);
+        self.unknown.iter().filter_map(move |typed| Some((&**typed, text::nearest(&typed.to_lowercase(), absent())?)))
     }
 
     pub(super) fn has(&self, column: Column) -> bool {

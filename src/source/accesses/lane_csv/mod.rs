@@ -32,10 +32,11 @@ const SPACES: [(&[&str], Space); 4] = [
     (&["local"], Space::Local),
     (&["constant"], Space::Constant),
 ];
-const STAND_INS: [(Column, &str); 4] = [
+const STAND_INS: [(Column, &str); 5] = [
     (Column::Block, "The table has no `block` column, so every 256 threads make a block."),
     (Column::Op, "The table has no `op` column, so every row is a load."),
     (Column::Bytes, "The table has no `bytes` column, so every access has 4."),
+    (Column::Space, "The table has no `space` column, so every access is global."),
     (Column::Pc, "The table has no `pc` column, so rows of one op, space and size count as one instruction."),
 ];
 
@@ -120,6 +121,10 @@ impl Importer {
                 let launch = Launch::new(String::from_utf8_lossy(name), [0; 3], [0; 3]);
                 self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..launch })
             });
+        // Two spellings that look alike would split a launch unseen.
+        if self.launches.len() > 1 && !(name.is_ascii() && self.accesses.launches[0].launch.name.is_ascii()) {
+            return Err(table.wrong(Column::Kernel, "names in ASCII where a table has several kernels"));
+        }
         let kind = *self.kinds.entry(instruction).or_insert_with_key(|instruction| {
             let instruction = instruction.clone();
             self.accesses.add_kind(Kind::Modelled { instruction, generic: false, addressing_lanes: u32::MAX })
@@ -169,13 +174,15 @@ pub(in crate::source) fn import(lines: &mut Lines, writer: &mut TraceWriter) -> 
     if !table.has(Column::Thread) && !table.has(Column::Warp) {
         notes.push("The table has no `warp` column, so a block has one warp.".into());
     }
-    notes.extend(table.unknown.iter().map(|name| format!("The column `{}` is not read.", text::excerpt(name, 40))));
+    let misspelt =
+        |(typed, meant)| format!("The column `{}` is not read; did you mean `{meant}`?", text::excerpt(typed, 40));
+    notes.extend(table.misspelt().map(misspelt));
     let (launches, kinds) = Default::default();
     let mut importer = Importer { accesses: Accesses::new(), rows: Regrouper::new(), launches, kinds, notes };
     while lines.advance()? {
         let line = lines.line();
         // Joined tables repeat their heading.
-        if line != heading && !line.starts_with(b"#") && table.read_row(line).map_err(|error| lines.blame(error))? {
+        if line != heading && !line.starts_with(b"# ") && table.read_row(line).map_err(|error| lines.blame(error))? {
             importer.row(&table, lines.number).map_err(|error| lines.blame(error))?;
         }
     }
