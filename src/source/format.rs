@@ -17,14 +17,14 @@ pub(super) enum Format {
 
 impl Format {
     fn of_line(line: &str) -> Option<Self> {
-        let tests: [(fn(&str) -> bool, Self); 5] = [
-            (accelsim::is_header_line, Self::AccelSimKernel),
-            (accesses::cutracer::is_record, Self::CuTracer),
-            (accesses::mem_trace::is_log_line, Self::MemTrace),
-            (accelsim::list::is_command, Self::AccelSimList),
-            (accesses::lane_csv::is_heading, Self::LaneCsv),
-        ];
-        tests.into_iter().find(|(holds, _)| holds(line)).map(|(_, format)| format)
+        Some(match line {
+            _ if accelsim::is_header_line(line) => Self::AccelSimKernel,
+            _ if accesses::cutracer::is_record(line) => Self::CuTracer,
+            _ if accesses::mem_trace::is_log_line(line) => Self::MemTrace,
+            _ if accelsim::list::is_command(line) => Self::AccelSimList,
+            _ if accesses::lane_csv::is_heading(line) => Self::LaneCsv,
+            _ => return None,
+        })
     }
 
     /// Leaves `lines` before the line that decided.

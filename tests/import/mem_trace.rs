@@ -120,5 +120,6 @@ fn damage_is_counted_and_a_cut_is_an_error() {
     }
     assert_refused(open(format!("{}\n", &record[..300])), "sample:1: no record has");
     assert_refused(open(whole.replace("CTA 0,0,0 - warp 7", "CTA 2,0,0 - warp 7")), "sample:6: the block is outside");
+    assert_refused(open(record.replace("CTA 0", "CTA 4294967295")), "sample:1: block [4294967295, 0, 0] is beyond");
     assert_refused(open(launch(0, "idle()")), "no memory access");
 }

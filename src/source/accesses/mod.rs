@@ -13,7 +13,7 @@ use super::{
     sass::{Meaning, Opcode},
 };
 use crate::{
-    Result,
+    Error, Result,
     bits::ones,
     trace::{Instruction, LANES, Launch, Operation, Space},
 };
@@ -125,8 +125,11 @@ impl Accesses {
 
     fn push(&mut self, access: &Access, place: impl FnOnce() -> String) -> Result<()> {
         let &Access { launch, block, warp, kind, mask, ref addresses } = access;
+        if block.contains(&u32::MAX) {
+            return Err(Error::input(format!("block {block:?} is beyond any grid; mend or delete the line")));
+        }
         let Launched { order, extent: (sides, widened_at), .. } = &mut self.launches[launch];
-        let widened = std::array::from_fn(|axis| sides[axis].max(block[axis].saturating_add(1)));
+        let widened = std::array::from_fn(|axis| sides[axis].max(block[axis] + 1));
         if widened != *sides {
             (*sides, *widened_at) = (widened, place());
         }
