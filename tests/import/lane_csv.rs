@@ -56,7 +56,7 @@ fn tables_as_people_save_them_give_the_same_result() {
             .replace(',', "\t")
             .replace("address", " Address (bytes) ")
             .replace("load", "LOAD")
-            .replace("gather\t1", "Gather\t1"),
+            .replace("gather\t1", "Ｇather\t1"),
         TABLE.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect(),
         TABLE.replace("address", "address,remarks") + "# The end\n",
         TABLE.replace(",4096", ",\"4,096\"").replace(",4,", ",4.0,"),
@@ -76,7 +76,6 @@ fn a_mistake_is_named_with_its_line() {
         ("store,global", "store,constant", "`op` is `store`"),
         ("load", "fetch", "sample:2: `op` is `fetch`; write one of load, store"),
         ("gather,0,3", "#REF!,#REF!,3", "sample:5: `block` is `#REF!`"),
-        ("gather,0,3", "ｇather,0,3", "sample:5: `kernel` is `ｇather`"),
         ("pc", "size", "sample:1: two columns mean `bytes`"),
     ] {
         assert_refused(open(TABLE.replace(right, wrong)), message);

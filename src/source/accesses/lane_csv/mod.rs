@@ -5,6 +5,7 @@ mod requests;
 
 use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Access, Accesses, Kind, replay::MAX_BLOCK_WARPS};
 use crate::{
@@ -104,7 +105,8 @@ struct Importer {
     accesses: Accesses,
     /// Keyed by launch, block, warp and step.
     rows: Regrouper<4>,
-    launches: HashMap<Vec<u8>, usize>,
+    launches: HashMap<String, usize>,
+    spellings: HashMap<Vec<u8>, usize>,
     kinds: HashMap<Instruction, u32>,
     notes: Vec<String>,
 }
@@ -116,15 +118,13 @@ impl Importer {
         if name.is_empty() {
             return Err(table.wrong(Column::Kernel, "a name in every row"));
         }
-        let launch =
-            *self.launches.entry(name.strip_suffix(b".").unwrap_or(name).to_ascii_lowercase()).or_insert_with(|| {
-                let launch = Launch::new(String::from_utf8_lossy(name), [0; 3], [0; 3]);
-                self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..launch })
-            });
-        // Two spellings that look alike would split a launch unseen.
-        if self.launches.len() > 1 && !(name.is_ascii() && self.accesses.launches[0].launch.name.is_ascii()) {
-            return Err(table.wrong(Column::Kernel, "names in ASCII where a table has several kernels"));
-        }
+        let launch = *self.spellings.entry_ref(name).or_insert_with(|| {
+            let name = String::from_utf8_lossy(name);
+            // Two spellings that look alike would split a launch unseen.
+            *self.launches.entry(name.trim_end_matches('.').to_lowercase().nfkc().collect()).or_insert_with(|| {
+                self.accesses.add_launch(0, Launch { notes: self.notes.clone(), ..Launch::new(name, [0; 3], [0; 3]) })
+            })
+        });
         let kind = *self.kinds.entry(instruction).or_insert_with_key(|instruction| {
             let instruction = instruction.clone();
             self.accesses.add_kind(Kind::Modelled { instruction, generic: false, addressing_lanes: u32::MAX })
@@ -177,8 +177,9 @@ pub(in crate::source) fn import(lines: &mut Lines, writer: &mut TraceWriter) -> 
     let misspelt =
         |(typed, meant)| format!("The column `{}` is not read; did you mean `{meant}`?", text::excerpt(typed, 40));
     notes.extend(table.misspelt().map(misspelt));
-    let (launches, kinds) = Default::default();
-    let mut importer = Importer { accesses: Accesses::new(), rows: Regrouper::new(), launches, kinds, notes };
+    let (launches, spellings, kinds) = Default::default();
+    let mut importer =
+        Importer { accesses: Accesses::new(), rows: Regrouper::new(), launches, spellings, kinds, notes };
     while lines.advance()? {
         let line = lines.line();
         // Joined tables repeat their heading.
