@@ -9,7 +9,7 @@ use warpsim::policy::{self, Lookup, Policy, Rank};
 
 /// Learns which instructions bring lines that are evicted unused, and lets their later lines pass L1 by.
 #[derive(Serialize, Deserialize)]
-struct DeadLineBypass {
+pub(crate) struct DeadLineBypass {
     /// An instruction is bypassed from this score on. A line evicted unused adds 1, and one used again takes 4.
     threshold: i32,
     /// One in this many of its lines is kept even so, to notice when that changes.

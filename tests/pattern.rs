@@ -40,7 +40,18 @@ fn overlapping_loads_merge_unless_they_depend_on_each_other() {
 fn the_overlap_pattern_acts_as_the_recorded_kernel() {
     let typed = example("overlap --grid 4096 --block 256");
     let recorded = &json(&["run", "traces/h100/overlap_global.wtrace"])["kernels"][0];
-    assert_eq!((&typed["global"], &typed["l1"]["load"]), (&recorded["global"], &recorded["l1"]["load"]));
+    assert_eq!((&typed["global"], &typed["l1"]["load"]["hit"]), (&recorded["global"], &recorded["l1"]["load"]["hit"]));
+    // Neighbouring blocks share two sectors if they meet on an SM. Only in the first wave does timing have no say in that.
+    let one_wave = ["--set", "sm.count=512"];
+    let lookups = |mut report: Value| report["kernels"][0]["l1"]["load"].take();
+    assert_eq!(
+        lookups(json(
+            &[&["pattern", "-f", "examples/overlap.pattern", "--grid", "4096", "--block", "256"], &one_wave[..]]
+                .concat()
+        )),
+        lookups(json(&[&["run", "traces/h100/overlap_global.wtrace"], &one_wave[..]].concat()))
+    );
+    assert!((0.999..1.001).contains(&(number(&typed["l1"]["load"]["miss"]) / number(&recorded["l1"]["load"]["miss"]))));
     assert!((0.9..1.1).contains(&(number(&typed["cycles"]) / number(&recorded["cycles"]))));
 }
 
@@ -68,11 +79,11 @@ fn jobs_in_two_warps_overlap() {
 
 #[test]
 fn time_steps_up_after_every_wave() {
-    let options = "pattern -f examples/constant_work.pattern --gpu 8800gtx --registers 28 --grids 63:129";
+    let options = "sweep examples/constant_work.pattern --gpu 8800gtx --registers 28 --vary grid=63:129";
     let report = json(&options.split(' ').collect::<Vec<_>>());
-    let steps = report["kernels"].as_array().unwrap().windows(2);
+    let steps = report["points"].as_array().unwrap().windows(2);
     let steps = steps.filter(|pair| number(&pair[1]["cycles"]) > 1.2 * number(&pair[0]["cycles"]));
-    assert_eq!(steps.map(|pair| number(&pair[0]["blocks"])).collect::<Vec<_>>(), [64.0, 128.0]);
+    assert_eq!(steps.map(|pair| number(&pair[0]["settings"]["grid"])).collect::<Vec<_>>(), [64.0, 128.0]);
 }
 
 #[test]

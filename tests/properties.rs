@@ -6,7 +6,11 @@ mod random;
 
 use common::*;
 use proptest::prelude::*;
-use warpsim::{Config, Simulation, Trace, report::Counters, trace::TraceWriter};
+use warpsim::{
+    Config, Simulation, Trace,
+    report::{Cost, Counters, Part},
+    trace::TraceWriter,
+};
 
 const CHOICES: &[(&str, &[&str])] = &[
     ("line", &["64B", "128B", "256B"]),
@@ -51,6 +55,8 @@ fn config() -> impl Strategy<Value = Vec<String>> {
 
 fn two_launches(program: &[u64], blocks: u32, threads: u32) -> Trace {
     let mut writer = TraceWriter::temporary().unwrap();
+    writer.allocation("low", 0, 1000);
+    writer.allocation("high", 4096, 1 << 32);
     for name in ["cold", "warm"] {
         add_kernel(&mut writer, launch(name, blocks, threads), |warp, id| random::execute(program, warp, id));
     }
@@ -88,6 +94,41 @@ proptest! {
 }
 
 proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn attribution_adds_up_and_changes_nothing(
+        program in random::program(),
+        blocks in 1..12u32,
+        settings in config(),
+        preset in prop::sample::select(&["", "", "", "c1060", "gtx480", "titan-x-pascal"][..]),
+    ) {
+        let config = Config::preset(preset).or_else(|_| Config::preset("h100")?.with(&settings)).unwrap();
+        let trace = two_launches(&program, blocks, 96);
+        let simulation = Simulation::new(&trace, &config).threads(1);
+        let (plain, mut attributed) = (simulation.run().unwrap(), simulation.attribute_misses().run().unwrap());
+        for kernel in &mut attributed.kernels {
+            let (attribution, Counters { l1, l2, dram, shared, warp_cycles, .. }) = (kernel.attribution.take().unwrap(), &kernel.counters);
+            let total = &attribution.total.cost;
+            prop_assert_eq!(total.l1_load.total(), l1.load.total() + l1.local_load.total());
+            prop_assert_eq!((&total.l2_read, total.dram_read_bytes, total.dram_write_bytes), (&l2.read, dram.read_bytes, dram.write_bytes));
+            prop_assert_eq!((total.conflicts, total.stall_cycles), (shared.conflicts, warp_cycles.memory + warp_cycles.mshrs + warp_cycles.barrier));
+            for parts in [&attribution.instructions, &attribution.lines, &attribution.arrays] {
+                let mut sum = Cost::default();
+                parts.iter().for_each(|part| sum += &part.cost);
+                prop_assert_eq!(&sum, total);
+                for Part { cost, miss_causes, .. } in parts {
+                    let causes = miss_causes.as_ref().unwrap();
+                    let misses = [&causes.l1, &causes.l2].map(|level| level.first_touch + level.capacity + level.conflict + level.bypassed);
+                    prop_assert_eq!(misses, [cost.l1_load.miss, cost.l2_read.miss]);
+                }
+            }
+        }
+        prop_assert_eq!(plain, attributed);
+    }
+}
+
+proptest! {
     #![proptest_config(seeded(12))]
 
     #[test]
@@ -113,8 +154,10 @@ proptest! {
     fn threads_change_nothing(program in random::program(), settings in config()) {
         let trace = two_launches(&program, 1 + 1200 / program.len() as u32, 128);
         let config = Config::preset("h100").unwrap().with(&settings).unwrap();
-        let [one, two, eight] = [1, 2, 8].map(|threads| Simulation::new(&trace, &config).threads(threads).run().unwrap().to_json());
-        prop_assert_eq!(&one, &two);
-        prop_assert_eq!(&one, &eight);
+        let [one, two, eight] = [1, 2, 8].map(|threads| {
+            let simulation = Simulation::new(&trace, &config).threads(threads);
+            if program.len() % 2 == 0 { simulation.attribute() } else { simulation.attribute_misses() }.run().unwrap()
+        });
+        prop_assert!(one == two && one == eight);
     }
 }

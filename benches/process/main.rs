@@ -1,5 +1,6 @@
 //! Benchmarks of the whole `warpsim` process. `docs/performance.md` has the commands and their results.
 
+mod attribution;
 #[path = "../../tests/common/mod.rs"]
 mod common;
 mod import;
@@ -27,6 +28,8 @@ enum Benchmark {
     Peer(peer::Peer),
     /// Start-up, and one thread against several (the default)
     Threads,
+    /// Plain runs against those that say why
+    Attribution,
     /// Time and memory on traces of 100 million and a billion warp instructions
     Scale,
     /// Importing text, and xz against `xz -dc`
@@ -37,6 +40,7 @@ fn main() -> Result {
     match Arguments::parse().benchmark {
         Some(Benchmark::Peer(peer)) => peer.run(),
         Some(Benchmark::Threads) | None => threads::run(),
+        Some(Benchmark::Attribution) => attribution::run(),
         Some(Benchmark::Scale) => scale::run(),
         Some(Benchmark::Import(import)) => import.run(),
     }

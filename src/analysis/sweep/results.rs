@@ -90,7 +90,7 @@ impl Results {
                 let against = axes
                     .fold(0, |position, (((_, values), fixed), &own)| position * values.len() + fixed.unwrap_or(own));
                 let Outcome { measures, total, notes } = outcome.clone().unwrap_or(Outcome {
-                    measures: Map::new(),
+                    measures: MEASURES.iter().map(|measure| (measure.name.to_owned(), Value::Null)).collect(),
                     total: Value::Null,
                     notes: BTreeSet::new(),
                 });
@@ -98,7 +98,7 @@ impl Results {
                     trace: trace.clone(),
                     settings: settings(combination),
                     gpu: config.map(|config| config.name().to_owned()),
-                    error: outcome.as_ref().err().cloned(),
+                    error: outcome.as_ref().err().map(|error| error.trim_start_matches("--set ").to_owned()),
                     normalised: normalised(
                         &measures,
                         outcomes[against].as_ref().map_or(&Map::new(), |outcome| &outcome.measures),

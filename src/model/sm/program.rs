@@ -98,6 +98,7 @@ pub(crate) struct Program<'a> {
     pub(super) ops: Vec<Op<'a>>,
     pub(super) steps: Vec<TimedStep>,
     pub(super) start: Cycle,
+    pub(super) blocks: u64,
     pub(super) block_warps: usize,
     pub(super) sm_blocks: usize,
     /// For each of an SM's warps. Looking up is quicker than dividing.
@@ -144,6 +145,7 @@ impl<'a> Program<'a> {
             ops: Vec::with_capacity(tables.forms.len() + 1),
             steps: Vec::new(),
             start,
+            blocks: kernel.stored_blocks(),
             block_warps: kernel.launch().warps(),
             sm_blocks: occupancy.blocks_per_sm.min(kernel.stored_blocks().div_ceil(gpu.sm.count.into())) as usize,
             scheduler_of: std::array::from_fn(|warp| (warp % gpu.sm.schedulers as usize) as u8),

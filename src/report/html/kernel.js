@@ -20,7 +20,7 @@ function costColumns(total) {
   const causes = ["l1", "l2"].flatMap((level) =>
     ["first_touch", "capacity", "conflict", "bypassed"].map((cause) => amount(`${level.toUpperCase()} ${cause.replace("_", " ")}`, (part) => part[level]?.[cause])),
   );
-  const stalls = (cycles) => [percent(cycles / total.stall_cycles), bar([[cycles / total.stall_cycles, "miss"]], counted(cycles, "warp cycle"))];
+  const stalls = (cycles) => [percent(cycles / total.stall_cycles), bar([[cycles / total.stall_cycles, "stall"]], counted(cycles, "warp cycle"))];
   return [
     amount("Stall time", (part) => part.stall_cycles, stalls),
     amount("Requests", (part) => part.requests),
@@ -52,12 +52,12 @@ function annotatedSource(source, parts, total) {
         "tr",
         part ? { class: "hot", style: `--heat:${ratio(part.stall_cycles, total.stall_cycles)}` } : { class: "faint" },
         html("td", { class: "faint" }, String(number)),
-        html("td", { class: "text code", title: source.lines[number - 1] }, source.lines[number - 1]),
+        html("td", { class: "text code" }, source.lines[number - 1]),
         columns.map(cell),
       ),
     ];
   };
-  const heading = html("tr", {}, html("th", { style: "width:1%" }, "Line"), html("th", {}), columns.map((column) => html("th", {}, column.title)));
+  const heading = html("tr", {}, html("th", {}, "Line"), html("th", {}), columns.map((column) => html("th", {}, column.title)));
   return section(`Source: ${source.name}`, html("div", { class: "scroll" }, html("table", { class: "source" }, html("thead", {}, heading), html("tbody", {}, numbers.map(row)))));
 }
 
@@ -101,7 +101,7 @@ function warpTime({ warp_cycles: cycles }) {
     return [
       label(0, y + 16, name, "", "start"),
       svg("rect", { x: 150, y, width: 370, height: 24, rx: 4, fill: "var(--rule)" }),
-      svg("rect", { x: 150, y, width: 370 * share, height: 24, rx: 4, fill: "var(--accent)" }),
+      svg("rect", { x: 150, y, width: 370 * share, height: 24, rx: 4, fill: "var(--stall)" }),
       label(578, y + 16, percent(share), "", "end"),
     ];
   };

@@ -1,6 +1,7 @@
 // One request's lanes, joined to the sectors, banks or words that they reach.
 
-// Each target has the lanes that reach it, a `share` of it that is drawn filled, and perhaps a `gap` before it.
+// Each target has the lanes that reach it, `spans` of it that are drawn filled, and perhaps a `gap` before it.
+// A span is a start and a length, as shares of the target.
 function sectorTargets({ offsets, width, base, space }, run) {
   const unit = space === "global" ? run.sector : Math.max(width, 4);
   const numbers = [...new Set(offsets.filter((offset) => offset != null).map((offset) => Math.floor(offset / unit)))].sort((a, b) => a - b);
@@ -9,7 +10,9 @@ function sectorTargets({ offsets, width, base, space }, run) {
     const used = Math.min(unit, new Set(lanes.map((lane) => offsets[lane])).size * width);
     const [address, distance] = [`0x${(BigInt(base) + BigInt(number * unit)).toString(16)}`, (number - numbers[0]) * unit];
     const text = numbers.length <= 12 ? `+${count(distance)} B` : "";
-    return { lanes, share: used / unit, good: used === unit, gap: position > 0 && number > numbers[position - 1] + 1, text, title: `${address}: ${used} of ${unit} B used` };
+    const span = (lane) => [(offsets[lane] % unit) / unit, Math.min(width / unit, 1)];
+    const [spans, landing] = [used === unit ? [[0, 1]] : lanes.map(span), (lane) => span(lane)[0] + span(lane)[1] / 2];
+    return { lanes, spans, landing, share: used / unit, good: used === unit, gap: position > 0 && number > numbers[position - 1] + 1, text, title: `${address}: ${used} of ${unit} B used` };
   });
   const used = percent(sum(targets.map((target) => target.share)) / targets.length);
   const others = { local: "of each lane's own stack. Lanes with one offset coalesce.", constant: "of constant memory, a pass for each." };
@@ -27,7 +30,8 @@ function bankTargets({ offsets, width }, run, conflicts) {
   const fullest = most(words.map((bank) => bank.size));
   targets.forEach((target, bank) => {
     const size = words[bank].size;
-    Object.assign(target, { share: size / fullest, good: !conflicts || size < 2, title: `bank ${bank}: ${counted(size, "word")}`, inside: size > 1 && String(size) });
+    const [spans, landing] = [size ? [[0, 1]] : [], (lane) => (target.lanes.indexOf(lane) + 0.5) / target.lanes.length];
+    Object.assign(target, { spans, landing, good: !conflicts || size < 2, title: `bank ${bank}: ${counted(size, "word")}`, inside: size > 1 && String(size) });
   });
   const summary = `${counted(words.filter((bank) => bank.size).length, "bank")}, and the fullest has ${counted(fullest, "word")} to give.`;
   return [targets, summary, [["no conflict", "hit"], ["conflict", "miss"], ["idle", "rule"]]];
@@ -43,8 +47,8 @@ function lanePicture(part, run) {
   const drawTarget = (target) => {
     x += slot * (target.gap ? 1.4 : 1);
     const [colour, inner] = [`var(--${target.good ? "hit" : "miss"})`, slot - 4];
-    const wire = (lane, place) => {
-      const [from, to] = [(lane + 0.5) * laneWidth, x + 2 + (inner * (place + 0.5)) / target.lanes.length];
+    const wire = (lane) => {
+      const [from, to] = [(lane + 0.5) * laneWidth, x + 2 + inner * target.landing(lane)];
       return svg("path", { d: `M${from},25C${from},70 ${to},62 ${to},108`, fill: "none", stroke: colour, "stroke-width": 1.3, opacity: 0.75 });
     };
     return svg(
@@ -53,7 +57,7 @@ function lanePicture(part, run) {
       svg("title", {}, target.title),
       target.lanes.map(wire),
       svg("rect", { x: x + 2, y: 108, width: inner, height: 26, rx: 3, fill: "var(--rule)" }),
-      svg("rect", { x: x + 2, y: 108, width: inner * target.share, height: 26, rx: 3, fill: colour }),
+      target.spans.map(([start, length]) => svg("rect", { x: x + 2 + inner * start, y: 108, width: inner * length, height: 26, rx: 2, fill: colour })),
       target.inside && svg("text", { x: x + slot / 2, y: 125, "text-anchor": "middle", style: "fill:var(--card);font-weight:600" }, target.inside),
       label(x + slot / 2, 150, target.text, "faint small"),
       target.gap && label(x - 0.2 * slot, 125, "…", "faint small"),

@@ -43,11 +43,12 @@ function drawSweepPage({ varied, baseline, points, geometric_means, heading }) {
     traces.length > MOST_PLOTS && faint(`The first ${MOST_PLOTS} traces have a plot of their own.`),
   );
   const inTable = ["cycles", "ipc", "l1_mpki", "l2_mpki", "dram_read_bytes", "dram_write_bytes"];
+  const errors = [...new Set(points.map((point) => point.error))].filter(Boolean);
   const columns = [
     { title: "Trace", value: (point) => point.trace, kind: "text" },
     ...keys.map((key) => ({ title: key, value: (point) => varied[key].indexOf(point.settings[key]), show: (_, point) => String(point.settings[key]) })),
     ...measures.filter((measure) => measure === speedup || inTable.includes(measure.name)).map(({ label, value, unit }) => ({ title: label, value, show: showUnit[unit] })),
-    { title: "Why it could not run", value: (point) => point.error, kind: "text" },
+    { title: "Could not run", value: (point) => point.error && errors.indexOf(point.error) + 1, show: (number) => `see ${number}` },
   ];
   const against = Object.entries(baseline).map(([key, value]) => `${key}=${value}`).join(", ");
   const title = keys.length ? `Sweep of ${keys.join(", ")}` : "Sweep";
@@ -56,7 +57,7 @@ function drawSweepPage({ varied, baseline, points, geometric_means, heading }) {
     html("header", {}, html("h1", {}, title), faint(`${counted(points.length, "point")} on ${heading}.${against && ` Speed-ups are over ${against}.`}`)),
     keys.length > 0 && controls,
     plots,
-    section("Points", table(columns, points)),
+    section("Points", table(columns, points), errors.map((error, position) => faint(`${position + 1}. ${error}`))),
     notes([...new Set(points.flatMap((point) => point.notes))]),
   );
 }

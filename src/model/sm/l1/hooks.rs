@@ -18,12 +18,19 @@ use crate::{
     policy::Lookup,
 };
 
+/// If the one measured L1 is a larger share than one in this many of a launch, it is measured only until it has been
+/// asked for so many times its lines.
+const SAMPLE_SHARE: u64 = 8;
+const SAMPLE_ROUNDS: u64 = 8;
+
 #[derive(Default)]
 pub(super) struct Hooks {
     sm: u16,
     steering: Option<Steering>,
     /// For the loads that may stay in L1, and for those that pass it by.
     reuse: Option<[ReuseStack; 2]>,
+    /// How many more reads of a line those may take.
+    budget: u64,
     journal: Option<Box<Journal>>,
 }
 
@@ -44,7 +51,14 @@ impl Hooks {
         let steering = gpu.own_policy(gpu.l1.replacement).map(|policy| Steering { policy, line_bits });
         let measured = gpu.has_l1() && (watch.all_reuse || watch.accounts && sm == 0);
         let reuse = measured.then(|| [(); 2].map(|()| ReuseStack::new(program.l1_lines().into())));
-        (measured || steering.is_some()).then(|| Box::new(Self { sm, steering, reuse, journal: None }))
+        let is_cheap = watch.all_reuse || program.blocks.min(gpu.sm.count.into()) >= SAMPLE_SHARE;
+        let budget = if is_cheap && measured { u64::MAX } else { SAMPLE_ROUNDS * u64::from(program.l1_lines()) * u64::from(measured) };
+        (measured || steering.is_some()).then(|| Box::new(Self { sm, steering, reuse, budget, journal: None }))
+    }
+
+    #[inline]
+    pub(super) fn are_idle(&self) -> bool {
+        self.budget == 0 && self.steering.is_none() && self.journal.is_none()
     }
 }
 
@@ -117,7 +131,8 @@ impl<const HOOKED: bool> Pass<'_, HOOKED> {
 
     pub(super) fn note_read(&mut self, line: Line, Outcome { wanted, merged, missed, kept }: Outcome) {
         let Some(hooks) = &mut self.l1.hooks else { return };
-        if let Some(stacks) = &mut hooks.reuse {
+        if let Some(stacks) = hooks.reuse.as_mut().filter(|_| hooks.budget > 0) {
+            hooks.budget -= 1;
             let (stack, brought) = (&mut stacks[usize::from(!kept)], self.program.l1_fill.cover(wanted));
             match self.job.access.purpose {
                 Purpose::Load | Purpose::Copy | Purpose::LocalLoad => {
@@ -143,7 +158,7 @@ impl<const HOOKED: bool> Pass<'_, HOOKED> {
     pub(super) fn note_write(&mut self, Piece { line, sectors, partial, .. }: Piece) {
         let Some(hooks) = &mut self.l1.hooks else { return };
         let kind = self.job.access.purpose.kind();
-        if let Some([stack, _]) = &mut hooks.reuse
+        if let Some([stack, _]) = hooks.reuse.as_mut().filter(|_| hooks.budget > 0)
             && self.l1.tags.find(self.program.l1_set(line), line).is_some()
         {
             stack.touch(line, sectors & !partial);

@@ -129,7 +129,7 @@ impl L1 {
         if pieces.len() > 2 {
             pieces.iter().for_each(|piece| self.tags.prefetch_set(program.l1_set(placed(piece).line)));
         }
-        let plain = running && self.hooks.is_none();
+        let plain = running && self.hooks.as_deref().is_none_or(Hooks::are_idle);
         let mut pass = Pass::<false> { l1: self, program, counters, job: *job, now };
         let done = match job.access.purpose.kind() {
             Kind::Read if plain && program.gpu.l1.mshr.kind != MshrKind::Sector => {

@@ -1,0 +1,34 @@
+//! What saying why adds to a run.
+
+use std::path::PathBuf;
+
+use crate::{Result, timing};
+
+/// Those of the comparison with Accel-Sim.
+const TRACES: [&str; 10] = [
+    "copy",
+    "write_then_read",
+    "gather_32kib",
+    "spmv_row_per_thread",
+    "histogram_shared",
+    "matmul_tiled",
+    "nbody",
+    "transpose_naive",
+    "overlap_global",
+    "torch_softmax",
+];
+
+pub(crate) fn run() -> Result {
+    println!("| Trace | Plain, ms | `--why` | `--misses` |\n|---|--:|--:|--:|");
+    let mut ratios = [Vec::new(), Vec::new()];
+    for name in TRACES {
+        let command = || timing::run_command(&PathBuf::from(format!("traces/h100/{name}.wtrace")), 1);
+        let [plain, why, misses] =
+            timing::race([&mut command(), command().arg("--why"), command().arg("--misses")], 21)?;
+        println!("| `{name}` | {:.0} | {:.2} | {:.2} |", plain * 1e3, why / plain, misses / plain);
+        ratios.iter_mut().zip([why, misses]).for_each(|(ratios, time)| ratios.push(time / plain));
+    }
+    let [why, misses] = ratios.map(|ratios| timing::geometric_mean(&ratios));
+    println!("| Geometric mean | | {why:.2} | {misses:.2} |");
+    Ok(())
+}

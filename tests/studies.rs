@@ -1,0 +1,213 @@
+//! Comparisons, sweeps, and DRAM's request stream.
+
+#[path = "common/command.rs"]
+mod command;
+mod common;
+
+use std::{collections::HashMap, fs, path::Path};
+
+use command::*;
+use common::*;
+use serde_json::{Value, json};
+use warpsim::{Simulation, trace::TraceWriter};
+
+const DIRECT: &str = "traces/h100/overlap_global.wtrace";
+const SMALL: [&str; 2] = ["traces/h100/overlap_one_warp.wtrace", "traces/h100/flood_one_warp_scattered.wtrace"];
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn each(list: &Value, pointer: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+}
+
+fn rows(csv: &str) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+fn inside(folder: &Path, name: &str) -> String {
+    folder.join(name).to_str().unwrap().to_owned()
+}
+
+#[test]
+fn staging_overlapping_loads_is_slower_as_on_the_hardware() {
+    let staged = &json(&["compare", DIRECT, "traces/h100/overlap_shared.wtrace"])["columns"][1]["normalised"];
+    assert_eq!(staged["dram_read_bytes"], 1.0);
+    assert!((1.05..=1.2).contains(&number(&staged["cycles"])), "{staged}");
+}
+
+#[test]
+fn gpus_keep_their_order_and_show_only_the_keys_that_differ() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = inside(folder.path(), "mine.toml");
+    fs::write(&file, "l1.size = \"256KiB\"\nl1.mshr.entries = 1").unwrap();
+    let columns =
+        json(&["compare", SMALL[0], "--gpu", "h100,l1.mshr.entries=2", "--config", &file, "--gpu", "h100"])["columns"]
+            .take();
+    assert_eq!(
+        each(&columns, "/config"),
+        json!([{"l1.mshr.entries": 2}, {"l1.mshr.entries": 1}, {"l1.mshr.entries": 2048}])
+    );
+    assert!(refuses(&["compare", SMALL[0]]).contains("nothing to compare"));
+    assert!(refuses(&["compare", SMALL[0], SMALL[1], "--grid", "4"]).contains("only for .pattern"));
+}
+
+#[test]
+fn several_kernels_stand_against_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = inside(folder.path(), "a+b@c.wtrace");
+    let mut writer = TraceWriter::create(&path).unwrap();
+    add_kernel(&mut writer, launch("scale", 1, 32), |warp, _| warp.load(0, 4).await_loads().store(4096, 4).done());
+    add_kernel(&mut writer, launch("shift", 1, 32), |warp, _| warp.load(4096, 4).await_loads().store(8192, 4).done());
+    add_kernel(&mut writer, launch("fused", 1, 32), |warp, _| warp.load(0, 4).await_loads().store(8192, 4).done());
+    writer.finish().unwrap();
+    let columns =
+        json(&["compare", &format!("{path}@0-1"), &format!("{path}@fused"), &format!("{0}+{0}", SMALL[0])])["columns"]
+            .take();
+    let expected = [json!([2, 1, 2]), json!([8, 4, 12]), json!([128, 128, 384])];
+    assert_eq!(["/kernels", "/l2_read_sectors", "/dram_read_bytes"].map(|field| each(&columns, field)), expected);
+}
+
+#[test]
+fn a_sweep_gives_what_single_runs_give_whatever_else_fails() {
+    let vary = ["--vary", "l1.size=64KiB,1KiB", "--vary", "l1.mshr.entries=1,64", "--baseline", "l1.mshr.entries=64"];
+    let sweep = |threads: &str, format: &str| {
+        let output = warpsim(&[&["sweep"], &SMALL[..], &vary, &["--threads", threads, "--format", format]].concat())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success() && String::from_utf8(output.stderr).unwrap().contains("4 points could not run")
+        );
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert_eq!(sweep("1", "json"), sweep("8", "json"));
+    let rows = rows(&sweep("2", "csv"));
+    let cell = |row: usize, column: &str| rows[row][column].parse::<f64>().unwrap();
+    let single = json(&["run", SMALL[1], "--set", "l1.size=64KiB", "--set", "l1.mshr.entries=1"])["total"].take();
+    let thousands = number(&single["warp_instructions"]) / 1e3;
+    assert_eq!(cell(4, "cycles"), number(&single["cycles"]));
+    assert!((cell(4, "l1_mpki") - number(&single["l1"]["load"]["miss"]) / thousands).abs() < 1e-9);
+    assert_eq!(cell(4, "normalised.cycles"), cell(4, "cycles") / cell(5, "cycles"));
+    assert!(
+        (cell(8, "normalised.cycles").powi(2) - cell(0, "normalised.cycles") * cell(4, "normalised.cycles")).abs()
+            < 1e-6
+    );
+    assert!(
+        rows[2]["error"].contains("cannot hold")
+            && rows[2]["cycles"].is_empty()
+            && rows[10]["normalised.cycles"].is_empty()
+    );
+    assert_eq!(
+        [&rows[0]["config.l1.size"], &rows[0]["version"], &rows[8]["row"]],
+        ["64KiB", env!("CARGO_PKG_VERSION"), "geometric_mean"]
+    );
+    assert!(refuses(&["sweep", SMALL[0], "--vary", "l1.sise=1KiB,2KiB"]).contains("did you mean `l1.size`"));
+    assert!(refuses(&["sweep", SMALL[0], "--vary", "l1.ways=1:9999999999"]).contains("split the sweep"));
+}
+
+#[test]
+fn a_file_describes_the_same_sweep_as_flags() {
+    let folder = tempfile::tempdir().unwrap();
+    let [pattern, plan] = ["rows.pattern", "plan.toml"].map(|name| inside(folder.path(), name));
+    fs::copy("examples/store_rows.pattern", &pattern).unwrap();
+    let text = "\u{feff}traces = ['rows.pattern']\r\n[set]\r\nblock = 448\r\n\r\n[Vary]\r\ngpu = ['c1060', 'H100']\r\ndefine.STEP = [0, 1]\r\n\"grid\" = '1:2'";
+    fs::write(&plan, text).unwrap();
+    let typed = json(&[
+        "sweep",
+        &pattern,
+        "--block",
+        "448",
+        "--vary",
+        "gpu=c1060,H100",
+        "--vary",
+        "define.STEP=0,1",
+        "--vary",
+        "grid=1,2",
+    ]);
+    assert_eq!(json(&["sweep", &plan]), typed);
+    assert_eq!(
+        each(&typed["points"], "/total/global/store/transactions"),
+        json!([196, 392, 196, 392, 98, 196, 392, 784])
+    );
+    fs::write(&plan, "traces = []\nl1.size = [").unwrap();
+    assert!(refuses(&["sweep", &plan]).contains("plan.toml:2"));
+}
+
+#[test]
+fn an_interrupted_sweep_goes_on_where_it_stopped() {
+    let folder = tempfile::tempdir().unwrap();
+    let [output, partial] = ["out.json", "out.json.partial"].map(|name| inside(folder.path(), name));
+    let arguments = ["sweep", DIRECT, "--vary", "l1.mshr.entries=1001:1008", "--threads", "1", "-o", &output];
+    let mut first = warpsim(&arguments).stdout(std::process::Stdio::null()).spawn().unwrap();
+    while fs::read_to_string(&partial).map_or(true, |text| text.lines().count() < 3) {
+        assert!(first.try_wait().unwrap().is_none(), "it ended without a checkpoint");
+        std::thread::yield_now();
+    }
+    first.kill().and_then(|()| first.wait()).unwrap();
+    // A marked result shows that it was not worked out again, and the last line is cut short as a crash would leave it.
+    let kept = fs::read_to_string(&partial).unwrap().replacen("\"cycles\":", "\"cycles\":99", 1);
+    fs::write(&partial, &kept[..kept.len() - 9]).unwrap();
+    succeeds(&arguments);
+    let cycles =
+        each(&serde_json::from_str::<Value>(&fs::read_to_string(&output).unwrap()).unwrap()["points"], "/cycles");
+    let fresh = json(&["run", DIRECT])["total"]["cycles"].take();
+    let expected: Vec<_> =
+        (0..8).map(|point| if point == 0 { format!("99{fresh}").parse().unwrap() } else { fresh.clone() }).collect();
+    assert_eq!((cycles, Path::new(&partial).exists()), (json!(expected), false));
+}
+
+#[test]
+fn dram_requests_are_exported_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let [ramulator, dramsim3] = ["r.trace", "d.trace"].map(|name| inside(folder.path(), name));
+    let export = |threads| {
+        let options = [
+            "--set",
+            "l2.size=1MiB",
+            "--ramulator",
+            &ramulator,
+            "--dramsim3",
+            &dramsim3,
+            "--dramsim3-mhz",
+            "990",
+            "--threads",
+            threads,
+        ];
+        let total = json(&[&["run", "traces/h100/copy.wtrace"], &options[..]].concat())["total"].take();
+        (total, fs::read_to_string(&ramulator).unwrap(), fs::read_to_string(&dramsim3).unwrap())
+    };
+    let (total, plain, timed) = export("1");
+    assert!(export("3") == (total.clone(), plain.clone(), timed.clone()));
+    assert_eq!(
+        json!(["LD ", "ST "].map(|word| 64 * plain.matches(word).count())),
+        json!([total["dram"]["read_bytes"], total["dram"]["write_bytes"]])
+    );
+    let lines: Vec<Vec<_>> = timed.lines().map(|line| line.split(' ').collect()).collect();
+    let as_plain = lines.iter().map(|line| format!("{} {}\n", if line[1] == "WRITE" { "ST" } else { "LD" }, line[0]));
+    let cycles: Vec<f64> = lines.iter().map(|line| line[2].parse().unwrap()).collect();
+    assert!(as_plain.collect::<String>() == plain && cycles.is_sorted());
+    assert!((0.45..0.55).contains(&(cycles[cycles.len() - 1] / number(&total["cycles"]))));
+    assert!(
+        refuses(&["run", "traces/h100/empty.wtrace", "--ramulator", &ramulator]).contains("no request reached DRAM")
+    );
+    assert!(refuses(&["run", &ramulator, "--html", &ramulator]).contains("is the input too"));
+    assert_eq!(
+        (fs::read_to_string(&ramulator).unwrap().len(), fs::read_dir(folder.path()).unwrap().count()),
+        (plain.len(), 2)
+    );
+}
+
+#[test]
+fn a_host_copy_warms_l2_if_asked_to() {
+    let (mut writer, address) = (TraceWriter::temporary().unwrap(), 0x7f00_0000_0000);
+    writer.host_copy(address + 32, 64);
+    writer.host_copy(u64::MAX - 5, u64::MAX);
+    add_kernel(&mut writer, launch("read", 1, 32), |warp, _| warp.load(address, 4).done());
+    let trace = writer.finish().unwrap();
+    let hits = |warm: bool| {
+        let config = h100(&["l2.partitions=1", &format!("l2.host_copies_warm={warm}")]);
+        Simulation::new(&trace, &config).run().unwrap().total.counters.l2.read.hit
+    };
+    assert_eq!([hits(false), hits(true)], [0, 2]);
+}
