@@ -81,12 +81,12 @@ fn a_run_shows_a_thousand_kernels_one_at_a_time() {
     let (trace, source) = (write_trace(folder.path(), 1000), folder.path().join("app.cu"));
     fs::write(&source, "first\r\n<b>second</b>\r\n").unwrap();
     let script =
-        "texts('h1'), all('img, td b').length, all('*').length < 3000, texts('.hot .code'), texts('.finding h3'),
+        "texts('h1'), all('img, td b').length, all('#kernels tbody tr').length, texts('.hot .code'), texts('.finding h3'),
         all('#lanes path').length, texts('h2').includes('L1 miss-ratio curve'),
         press('#'), all('#kernels tbody tr')[0].click(), texts('h1'), press('By array'), texts('#costs tbody .text')";
     let shown = in_chromium(folder.path(), &["run", &trace, "--misses", "--source", source.to_str().unwrap()], script);
     let finding = "Loads of 4 B with a stride of 64 Bapp.cu:2";
-    assert_eq!(shown, format!("{MARKUP} ; 0 ; true ; <b>second</b> ; {finding} ; 32 ; true ; kernel_999 ; kernel_999"));
+    assert_eq!(shown, format!("{MARKUP} ; 0 ; 100 ; <b>second</b> ; {finding} ; 32 ; true ; kernel_999 ; kernel_999"));
 }
 
 #[test]

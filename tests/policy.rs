@@ -109,7 +109,8 @@ fn the_example_keeps_a_table_that_lru_loses_to_a_stream() {
             .for_each(|n| warp.load((1 << 30) + (id * 2000 + n) * 512, 16).load(n % 100 * 128, 4).await_loads().done());
     });
     let hits = |name: &str, threads| {
-        let config = h100(&["l1.size=32KiB", &format!("l1.replacement={name}")]);
+        let config =
+            h100(&["l1.size=32KiB", "l1.reserved=0B", "shared.in_l1=false", &format!("l1.replacement={name}")]);
         Simulation::new(&trace, &config).threads(threads).run().unwrap().total.counters.l1.load.hit
     };
     let (lru, own) = (hits("lru", 1), hits("dead-line-bypass", 1));

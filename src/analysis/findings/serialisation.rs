@@ -54,7 +54,11 @@ fn padding(Group { instruction, sample, .. }: &Group, config: &SharedConfig) -> 
     addresses.dedup();
     // A row is the distance from one run of elements to the next, if that is wider than the banks are.
     let starts: Vec<_> = addresses.chunk_by(|a, b| b - a <= width).map(|run| run[0]).collect();
-    let pitch = starts.windows(2).map(|pair| pair[1] - pair[0]).min().filter(|&pitch| 2 * pitch >= all_banks);
+    let pitch = starts
+        .windows(2)
+        .map(|pair| pair[1] - pair[0])
+        .min()
+        .filter(|&pitch| (all_banks / 2..=u32::MAX.into()).contains(&pitch));
     let is_free = |&(row, pad): &(u64, u64)| {
         let padded = sample
             .addresses

@@ -55,7 +55,11 @@ impl LoadStoreUnit {
 
     /// Reads the rest of the record and executes it. Returns when the unit is through with it, and its account.
     #[inline(always)]
-    pub(super) fn execute(&mut self, context: &mut Context, issue: Issue) -> Result<(Cycle, Account), Damage> {
+    pub(super) fn execute<const WATCHED: bool>(
+        &mut self,
+        context: &mut Context,
+        issue: Issue,
+    ) -> Result<(Cycle, Account), Damage> {
         let Issue { op, form, reader, cell, mut origin, sm, now, time } = issue;
         let Context { program, coalescer, ledger, census, .. } = context;
         let (gpu, base, mut own_lanes) = (program.gpu, reader.base()?, None);
@@ -63,14 +67,17 @@ impl LoadStoreUnit {
             Some(lanes) => (&**lanes, Some(form)),
             None => (&*own_lanes.insert(reader.lanes()?), None),
         };
-        let mut seen = census.as_mut().map(|census| {
+        if !WATCHED {
+            origin.account = 0;
+        }
+        let mut seen = census.as_mut().filter(|_| WATCHED).map(|census| {
             if op.instruction.space == Space::Global {
                 origin.account = census.account(origin.instruction, base, lanes);
             }
             census.seen(origin.account)
         });
         let (counters, account, stack) = (ledger.of(origin.account), origin.account, Stack::of(sm, origin.warp.into()));
-        if let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
+        if WATCHED && let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
             std::hint::cold_path();
             let mut addresses = lanes.layout.addresses(base);
             if op.instruction.space == Space::Local {
@@ -90,7 +97,7 @@ impl LoadStoreUnit {
                 let done = self.use_banks(wavefronts.taken * gpu.shared.pass_cycles, now, time);
                 self.complete(cell, (account, false), done + Cycle::from(gpu.shared.latency_cycles), 0);
                 seen.into_iter().for_each(|seen| seen.offer(wavefronts.taken, (time, sm), base, lanes));
-                self.note_passes(wavefronts.taken, wavefronts.taken - wavefronts.ideal);
+                self.note_passes::<WATCHED>(wavefronts.taken, wavefronts.taken - wavefronts.ideal);
                 return Ok((done, account));
             }
             _ => {
@@ -99,7 +106,7 @@ impl LoadStoreUnit {
                 let passes = (counters.constant.passes - before.0) as u32;
                 self.complete(cell, (account, false), ready, 0);
                 seen.into_iter().for_each(|seen| seen.offer(passes, (time, sm), base, lanes));
-                self.note_passes(passes, (counters.serialisation.constant - before.1) as u32);
+                self.note_passes::<WATCHED>(passes, (counters.serialisation.constant - before.1) as u32);
                 return Ok((done, account));
             }
         };
@@ -162,8 +169,8 @@ impl LoadStoreUnit {
     }
 
     #[inline(always)]
-    fn note_passes(&mut self, passes: u32, extra: u32) {
-        if let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
+    fn note_passes<const WATCHED: bool>(&mut self, passes: u32, extra: u32) {
+        if WATCHED && let Some(entry) = self.l1.journal().and_then(|journal| journal.current()) {
             entry.passes = (passes, extra);
         }
     }

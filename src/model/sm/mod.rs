@@ -151,7 +151,9 @@ impl<'a> SmShare<'a> {
             } else if self.next_events[position] >= epoch.end {
                 continue;
             }
-            if let Err(error) = sm.run(&mut self.context, epoch.end) {
+            let run =
+                if program.watch.accounts || program.followed.is_some() { Sm::run::<true> } else { Sm::run::<false> };
+            if let Err(error) = run(sm, &mut self.context, epoch.end) {
                 return self.error = Some(error);
             }
             while let Some(request) = sm.unit.l1.outbox.depart_before(epoch.end) {

@@ -134,8 +134,9 @@ impl Sm {
         if self.line_for_l1.is_empty() { NEVER } else { self.l1_opens(program) }
     }
 
-    /// Does everything that is due before `end`.
-    pub(super) fn run(&mut self, context: &mut Context, end: Cycle) -> Result<()> {
+    /// Does everything that is due before `end`. Only a `WATCHED` run keeps a census or a journal.
+    #[inline(never)]
+    pub(super) fn run<const WATCHED: bool>(&mut self, context: &mut Context, end: Cycle) -> Result<()> {
         let mut now = context.epoch_start;
         loop {
             let limit = end.min(self.next_arrival());
@@ -147,7 +148,7 @@ impl Sm {
                 let called = if call <= due { self.line_for_l1.pop_front() } else { None };
                 now = now.max(due.min(call));
                 context.outcome.events += 1;
-                let next = self.advance(context, called.unwrap_or(warp), now, called.is_some())?;
+                let next = self.advance::<WATCHED>(context, called.unwrap_or(warp), now, called.is_some())?;
                 if called.is_none() || next != NEVER {
                     self.due.set(called.unwrap_or(warp), next);
                 }
@@ -184,7 +185,13 @@ impl Sm {
 
     /// Runs a warp until it has to wait. Returns until when, or [`NEVER`] if something else will wake it.
     #[inline(always)]
-    fn advance(&mut self, context: &mut Context, index: usize, now: Cycle, mut called: bool) -> Result<Cycle> {
+    fn advance<const WATCHED: bool>(
+        &mut self,
+        context: &mut Context,
+        index: usize,
+        now: Cycle,
+        mut called: bool,
+    ) -> Result<Cycle> {
         let (program, horizon) = (context.program, now + RUN_AHEAD_CYCLES);
         let (queue, warp) = (self.l1_wait(), &mut self.warps[index]);
         let (blame, mut queued) = (std::mem::take(&mut warp.waits_for), 0);
@@ -224,7 +231,7 @@ impl Sm {
                 }
                 Action::Shared(_) => Sequence::SharedLoads,
                 Action::Constant => Sequence::Loads,
-                _ => match self.control(context, index, now)? {
+                _ => match self.control::<WATCHED>(context, index, now)? {
                     Some(wake) => return Ok(wake),
                     None => continue,
                 },
@@ -235,7 +242,7 @@ impl Sm {
                 Sequence::Writes => Some(scoreboard.cell(index, sequence, 0)),
                 _ => op.instruction.returns_value().then(|| scoreboard.cell(index, sequence, warp.start(sequence))),
             };
-            if let Some(journal) = self.unit.l1.journal() {
+            if WATCHED && let Some(journal) = self.unit.l1.journal() {
                 std::hint::cold_path();
                 warp.waits.iter_mut().for_each(|waits| journal.begin(op.origin.instruction as usize, warp.time, waits));
                 journal.issue(
@@ -256,7 +263,7 @@ impl Sm {
                 time: warp.time,
             };
             let done;
-            (done, warp.latest_account) = self.unit.execute(context, issue)?;
+            (done, warp.latest_account) = self.unit.execute::<WATCHED>(context, issue)?;
             if queued != 0 {
                 bill(Blame::on(queue, warp.latest_account), std::mem::take(&mut queued), &mut context.ledger);
             }
@@ -272,14 +279,16 @@ impl Sm {
                 let has_room = done.saturating_sub(program.gpu.sm.memory_queue_cycles.into());
                 warp.wait(Blame::on(cause, warp.latest_account), has_room, &mut context.ledger);
             }
-            self.next_record(context, index)?;
+            self.next_record::<WATCHED>(context, index)?;
         }
     }
 
     #[inline(always)]
-    fn next_record(&mut self, context: &mut Context, index: usize) -> Result<()> {
+    fn next_record<const WATCHED: bool>(&mut self, context: &mut Context, index: usize) -> Result<()> {
         let warp = &mut self.warps[index];
-        if let Some((waits, journal)) = warp.waits.as_mut().and_then(|waits| Some((waits, self.unit.l1.journal()?))) {
+        if WATCHED
+            && let Some((waits, journal)) = warp.waits.as_mut().and_then(|waits| Some((waits, self.unit.l1.journal()?)))
+        {
             std::hint::cold_path();
             journal.begin(context.program.ops[warp.form as usize].origin.instruction as usize, warp.time, waits);
             journal.finish_record();
@@ -345,7 +354,12 @@ impl Sm {
 
     /// Executes a record without addresses. If the warp cannot go on at once, returns when it can.
     #[inline(always)]
-    fn control(&mut self, context: &mut Context, index: usize, now: Cycle) -> Result<Option<Cycle>> {
+    fn control<const WATCHED: bool>(
+        &mut self,
+        context: &mut Context,
+        index: usize,
+        now: Cycle,
+    ) -> Result<Option<Cycle>> {
         let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
         let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
         let (mut barrier, ledger, account) = (None, &mut context.ledger, op.origin.account);
@@ -408,7 +422,7 @@ impl Sm {
         }
         let mask =
             op.lanes.as_ref().map_or_else(|| warp.reader.lanes().map(|lanes| lanes.mask), |lanes| Ok(lanes.mask))?;
-        self.next_record(context, index)?;
+        self.next_record::<WATCHED>(context, index)?;
         let Some((id, threads, waits, time)) = barrier.filter(|_| mask != 0) else { return Ok(None) };
         let slot = usize::from(program.block_of[index]);
         self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);

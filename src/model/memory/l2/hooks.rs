@@ -20,8 +20,8 @@ impl L2<'_> {
     pub(super) fn claim_by_policy(&mut self, slice: usize, request: &Request) -> (Slot, Cycle) {
         let (set, mshrs, instruction) =
             (self.set(slice, request), &mut self.slices[slice].mshrs, request.origin.instruction as usize);
-        // Entries are freed in order, so those that have ended no longer delay a fetch.
-        while mshrs.pop_if(|&ends| ends <= request.time).is_some() {}
+        // Entries are freed in order, so the first that has not ended holds up those after it.
+        let ended = (0..).take_while(|&age| mshrs.nth(age).is_some_and(|ends| *ends <= request.time)).count();
         let (steering, pc) = (&mut self.steerings[slice], self.program_counters.get(instruction));
         let lookup = Lookup {
             address: request.line << steering.line_bits,
@@ -31,7 +31,7 @@ impl L2<'_> {
             warp: request.origin.warp.into(),
             writes: request.kind != Kind::Read,
             cycle: request.time,
-            mshrs_used: mshrs.len(),
+            mshrs_used: mshrs.len() - ended as u32,
             mshrs: self.config.mshr.entries,
         };
         if let Some(slot) = self.tags.find(set, request.line) {

@@ -52,7 +52,11 @@ impl Hooks {
         let measured = gpu.has_l1() && (watch.all_reuse || watch.accounts && sm == 0);
         let reuse = measured.then(|| [(); 2].map(|()| ReuseStack::new(program.l1_lines().into())));
         let is_cheap = watch.all_reuse || program.blocks.min(gpu.sm.count.into()) >= SAMPLE_SHARE;
-        let budget = if is_cheap && measured { u64::MAX } else { SAMPLE_ROUNDS * u64::from(program.l1_lines()) * u64::from(measured) };
+        let budget = if is_cheap && measured {
+            u64::MAX
+        } else {
+            SAMPLE_ROUNDS * u64::from(program.l1_lines()) * u64::from(measured)
+        };
         (measured || steering.is_some()).then(|| Box::new(Self { sm, steering, reuse, budget, journal: None }))
     }
 

@@ -131,13 +131,21 @@ impl L1 {
         }
         let plain = running && self.hooks.as_deref().is_none_or(Hooks::are_idle);
         let mut pass = Pass::<false> { l1: self, program, counters, job: *job, now };
-        let done = match job.access.purpose.kind() {
+        // These are plain loops because an iterator's fold is not inlined, which keeps `pass` out of registers.
+        let mut done = 0;
+        match job.access.purpose.kind() {
             Kind::Read if plain && program.gpu.l1.mshr.kind != MshrKind::Sector => {
-                pieces.iter().take_while(|piece| pass.read(placed(piece)).is_ok()).count()
+                while done < pieces.len() && pass.read(placed(&pieces[done])).is_ok() {
+                    done += 1;
+                }
             }
-            Kind::Write if plain => pieces.iter().take_while(|piece| pass.write(placed(piece)).is_ok()).count(),
-            _ => 0,
-        };
+            Kind::Write if plain => {
+                while done < pieces.len() && pass.write(placed(&pieces[done])).is_ok() {
+                    done += 1;
+                }
+            }
+            _ => {}
+        }
         let now;
         (*job, now) = (pass.job, pass.now);
         self.pipeline.reserve(now, Span::default());
@@ -226,10 +234,12 @@ impl<const HOOKED: bool> Pass<'_, HOOKED> {
     /// Tells the replacement policy of a hit.
     #[inline(always)]
     fn touch(&mut self, slot: Slot) {
-        if HOOKED && self.steer_hit(slot) {
-            return;
+        let steered = HOOKED && self.steer_hit(slot);
+        if self.job.access.keep == Keep::Briefly {
+            self.l1.tags.demote(slot);
+        } else if !steered {
+            self.l1.tags.touch(slot);
         }
-        if self.job.access.keep == Keep::Briefly { self.l1.tags.demote(slot) } else { self.l1.tags.touch(slot) }
     }
 
     #[inline(always)]
