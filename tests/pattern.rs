@@ -135,7 +135,7 @@ fn random_numbers_follow_the_seed() {
 fn a_file_as_people_save_it_and_its_trace_give_the_same_counts() {
     let folder = tempfile::tempdir().unwrap();
     let [text, trace] = ["a.pattern", "a.wtrace"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
-    fs::write(&text, "\u{feff}// Mine\r\n\r\n  LOAD Float in[ i+n ]\tFOR n IN 0 .. 10;\r\nStore F32 out[i]").unwrap();
+    fs::write(&text, "\u{feff}// Mine\r\n;\r\n  LOAD Float in[ i+n ]\tFOR n IN 0 .. 10\rStore F32 out[i]").unwrap();
     succeeds(&["pattern", "-f", &text, "-o", &trace]);
     let expected = json(&["pattern", "-f", "examples/overlap.pattern"])["total"].take();
     assert_eq!([&json(&["pattern", "-f", &text])["total"], &json(&["run", &trace])["total"]], [&expected; 2]);

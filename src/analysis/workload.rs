@@ -38,7 +38,8 @@ pub(crate) fn is_pattern(path: &Path) -> bool {
 }
 
 pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
-    Ok(Text { file: Some(path.display().to_string()), content: text::read(path, "pattern", MAX_PATTERN_BYTES)? })
+    let content = text::read(path, "pattern", MAX_PATTERN_BYTES)?.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(Text { file: Some(path.display().to_string()), content })
 }
 
 impl PatternLaunch {

@@ -32,6 +32,7 @@ use crate::{
         watch::{Account, Origin},
     },
     report::L1Counters,
+    trace::LANES,
 };
 
 /// An access in the pipeline, and what is known so far of when it completes.
@@ -97,8 +98,19 @@ impl L1 {
     }
 
     pub(super) fn prefetch(&self) {
-        self.mshrs.fetches.prefetch_ends();
+        self.mshrs.prefetch();
         self.outbox.prefetch();
+    }
+
+    /// Lets the host's cache misses for a warp's lines overlap.
+    #[inline(never)]
+    fn prefetch_lines(&self, program: &Program, lines: impl Iterator<Item = Line> + Clone) {
+        let mut sets = [0; LANES];
+        for (set, line) in sets.iter_mut().zip(lines.clone()) {
+            *set = program.l1_set(line);
+            self.tags.prefetch_set(*set);
+        }
+        sets.into_iter().zip(lines).for_each(|(set, line)| _ = self.tags.prefetch_way(set, line));
     }
 
     /// When the pipeline has done all that it was given, which is [`NEVER`] while it is stopped.
@@ -127,7 +139,7 @@ impl L1 {
             self.instruction_fetch = self.mshrs.fetches.expired();
         }
         if pieces.len() > 2 {
-            pieces.iter().for_each(|piece| self.tags.prefetch_set(program.l1_set(placed(piece).line)));
+            self.prefetch_lines(program, pieces.iter().map(|piece| placed(piece).line));
         }
         let plain = running && self.hooks.as_deref().is_none_or(Hooks::are_idle);
         let mut pass = Pass::<false> { l1: self, program, counters, job: *job, now };

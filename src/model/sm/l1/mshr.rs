@@ -3,10 +3,13 @@
 use super::Job;
 use crate::model::{
     geometry::Sectors,
+    prefetch::prefetch_all,
     ring::{Ring, Ticket},
     sm::scoreboard::Cell,
     time::{Cycle, NEVER},
 };
+
+const PREFETCHED_LINKS: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fetch {
@@ -34,6 +37,12 @@ pub(super) struct Mshrs {
 impl Mshrs {
     pub(super) fn new() -> Self {
         Self { fetches: Ring::new(), most_waiters: 1, used_entries: 0, waiters: Waiters::default() }
+    }
+
+    pub(super) fn prefetch(&self) {
+        self.fetches.prefetch_ends();
+        // Following a list misses the host's caches at every link.
+        prefetch_all(&self.waiters.links[..self.waiters.links.len().min(PREFETCHED_LINKS)]);
     }
 
     #[inline(always)]
