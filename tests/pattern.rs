@@ -27,7 +27,7 @@ fn number(value: &Value) -> f64 {
 fn overlapping_loads_merge_unless_they_depend_on_each_other() {
     let overlap = example("overlap");
     assert_eq!(overlap["l1"]["load"], json!({"hit": 0, "merged": 42, "miss": 6}));
-    let array = &overlap["pattern_arrays"][0];
+    let array = &overlap["arrays"][0];
     assert_eq!(
         json!([array["lane_loads"], array["distinct_values_loaded"], overlap["dram"]["read_bytes"]]),
         json!([320, 41, 192])
@@ -103,7 +103,7 @@ fn expressions_mean_what_they_do_in_c() {
     let value = |expression: &str| {
         let options = ["--grid", "2,3", "--block", "4,5,6", "-D", "N=0x10"];
         let arrays = kernel(&[&[&*format!("load u8 a[{expression}] if i == 357")], &options[..]].concat());
-        number(&arrays["pattern_arrays"][0]["bytes"]) - 1.0
+        number(&arrays["arrays"][0]["bytes"]) - 1.0
     };
     let cases = [
         ("1 + 2 * 3 << 1 | 1", 15.0),
@@ -128,7 +128,7 @@ fn random_numbers_follow_the_seed() {
     let gather = |seed| kernel(&["load f32 a[random(4096)] for n in 0..100", "--seed", seed]);
     assert!(gather("1") == gather("1") && gather("1") != gather("2"));
     // 3,200 draws from 4,096 values find 2,221 of them on average.
-    assert!((2150.0..2290.0).contains(&number(&gather("1")["pattern_arrays"][0]["distinct_values_loaded"])));
+    assert!((2150.0..2290.0).contains(&number(&gather("1")["arrays"][0]["distinct_values_loaded"])));
 }
 
 #[test]

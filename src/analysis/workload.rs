@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use crate::{
     Progress, Result, Trace,
-    report::PatternArray,
+    report::ArrayUsage,
     source::{
         self,
         pattern::{Pattern, Text},
@@ -48,7 +48,7 @@ impl PatternLaunch {
         text: &Text,
         mut writer: TraceWriter,
         progress: Progress,
-    ) -> Result<(Trace, Vec<PatternArray>)> {
+    ) -> Result<(Trace, Vec<ArrayUsage>)> {
         let stem = text.file.as_ref().and_then(|file| Path::new(file).file_stem());
         let name = stem.map_or("pattern".into(), |stem| stem.to_string_lossy());
         let mut launch = Launch::new(name, self.grid.unwrap_or([1; 3]), self.block.unwrap_or([32, 1, 1]));
@@ -61,7 +61,7 @@ impl PatternLaunch {
         Ok((writer.finish()?, arrays))
     }
 
-    pub(crate) fn trace(&self, text: &Text, progress: Progress) -> Result<(Trace, Vec<PatternArray>)> {
+    pub(crate) fn trace(&self, text: &Text, progress: Progress) -> Result<(Trace, Vec<ArrayUsage>)> {
         let (mut trace, arrays) = self.write(text, TraceWriter::temporary()?, progress)?;
         trace.path = text.file.as_deref().unwrap_or("the pattern").into();
         Ok((trace, arrays))

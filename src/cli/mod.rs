@@ -3,6 +3,7 @@
 mod compare;
 mod convert;
 mod dump;
+mod exec;
 mod explain;
 mod gpus;
 mod info;
@@ -33,6 +34,7 @@ struct Arguments {
 enum Command {
     Run(run::Run),
     Pattern(pattern::Pattern),
+    Exec(exec::Exec),
     Explain(explain::Explain),
     Compare(compare::Compare),
     Sweep(sweep::Sweep),
@@ -51,6 +53,7 @@ pub fn main() -> ExitCode {
     let done = match command {
         Command::Run(run) => run.execute(&mut out),
         Command::Pattern(pattern) => pattern.execute(&mut out),
+        Command::Exec(exec) => exec.execute(&mut out),
         Command::Explain(explain) => explain.execute(&mut out),
         Command::Compare(compare) => compare.execute(&mut out, matches.subcommand().map_or(&matches, |(_, own)| own)),
         Command::Sweep(sweep) => sweep.execute(&mut out),

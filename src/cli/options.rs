@@ -74,6 +74,16 @@ pub(super) struct PatternOptions {
     seed: Option<u64>,
 }
 
+#[derive(Args)]
+pub(super) struct KernelArguments {
+    /// A CUDA kernel's next argument: a number, or a buffer such as f32[1024], i32[64]:random(10) or data.npy
+    #[arg(long, value_name = "[NAME=]VALUE", allow_hyphen_values = true)]
+    pub arg: Vec<String>,
+    /// Set a __constant__ or __device__ variable, as in weights=f32[9]:0.5; can be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub var: Vec<String>,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Format {
     Text,
@@ -121,6 +131,17 @@ impl PatternOptions {
     }
 }
 
+impl KernelArguments {
+    /// The files that they may name.
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.arg
+            .iter()
+            .chain(&self.var)
+            .flat_map(|typed| typed.split(['=', '{', '}', ',']))
+            .map(|part| Path::new(part.trim()))
+    }
+}
+
 impl GpuOptions {
     pub(super) fn file(&self) -> Option<&PathBuf> {
         self.config.as_ref()
@@ -145,6 +166,11 @@ impl KernelOptions {
 }
 
 impl SimulationOptions {
+    /// For a command to which `--kernel` says what to run. All of its trace is then simulated.
+    pub(super) fn take_kernels(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.kernels.kernel)
+    }
+
     pub(super) fn simulation<'a>(&self, trace: &'a Trace, config: &'a Config) -> Result<Simulation<'a>> {
         Ok(with_threads(Simulation::new(trace, config).kernels(self.kernels.select(trace)?), self.threads))
     }

@@ -47,6 +47,6 @@ impl Pattern {
         let config = self.reporting.prepare(file)?;
         let (trace, arrays) = launch.trace(&text, &progress::bar("tracing"))?;
         let source = Some((file.unwrap_or(Path::new("statements")), &*text.content));
-        self.reporting.report(out, &trace, &config, Extras { arrays, source })
+        self.reporting.report(out, &trace, &config, Extras { arrays: vec![arrays], source })
     }
 }

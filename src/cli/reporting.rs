@@ -15,7 +15,7 @@ use crate::{
     draft::Draft,
     model::watch::Transfer,
     report::{
-        By, Detail, PatternArray, Sources,
+        ArrayUsage, By, Detail, Sources,
         dram_trace::{Dialect, DramTrace},
         html,
     },
@@ -59,18 +59,23 @@ pub(super) struct Reporting {
     dramsim3_mhz: u32,
 }
 
-/// What a typed pattern knows beyond its trace.
+/// What a typed pattern or an executed kernel knows beyond its trace.
 #[derive(Default)]
 pub(super) struct Extras<'a> {
-    pub arrays: Vec<PatternArray>,
+    /// For each launch.
+    pub arrays: Vec<Vec<ArrayUsage>>,
     pub source: Option<(&'a Path, &'a str)>,
 }
 
 impl Reporting {
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.html, &self.ramulator, &self.dramsim3].into_iter().flatten()
+    }
+
     /// Refuses an output that cannot be written, before any work is done.
     pub(super) fn prepare(&self, input: Option<&Path>) -> Result<Config> {
         let inputs = input.into_iter().chain(self.source.iter().chain(self.simulation.gpu.file()).map(AsRef::as_ref));
-        options::check_outputs(inputs, [&self.html, &self.ramulator, &self.dramsim3].into_iter().flatten())?;
+        options::check_outputs(inputs, self.outputs())?;
         self.simulation.gpu.load(&[])
     }
 
@@ -102,7 +107,10 @@ impl Reporting {
             let mut sink = |transfers: &[Transfer]| exports.iter_mut().try_for_each(|export| export.add(transfers));
             simulation.run_with(&progress::interruptible_bar("simulating"), Some(&mut sink))?
         };
-        report.kernels.iter_mut().for_each(|kernel| kernel.pattern_arrays = extras.arrays.clone());
+        report
+            .kernels
+            .iter_mut()
+            .for_each(|kernel| kernel.arrays = extras.arrays.get(kernel.index).cloned().unwrap_or_default());
         exports.into_iter().try_for_each(DramTrace::finish)?;
         if let Some(path) = &self.html {
             Draft::write(path, &html::run_page(&report, config, &detail.sources))?;

@@ -7,7 +7,7 @@ mod crew;
 mod dispatch;
 mod engine;
 mod geometry;
-mod hash;
+pub(crate) mod hash;
 mod memory;
 pub(crate) mod occupancy;
 mod prefetch;

@@ -159,6 +159,8 @@ fn costs(total: &Part) -> Vec<Column<'_>> {
         (["bank", "conflicts"], Box::new(|part| nonzero(part.cost.serialisation.shared_banks, count))),
         (["atomic", "repeats"], Box::new(|part| nonzero(part.cost.serialisation.atomics, count))),
         (["constant", "repeats"], Box::new(|part| nonzero(part.cost.serialisation.constant, count))),
+        (["", "branches"], Box::new(|part| nonzero(part.cost.branches, count))),
+        (["", "divergent"], Box::new(|part| (part.cost.branches > 0).then(|| count(part.cost.divergent_branches)))),
         (
             ["stall", "time"],
             Box::new(|part| {

@@ -42,6 +42,8 @@ counters! {
         constant: ConstantCounters,
         /// Extra passes that instructions took, by cause.
         serialisation: Serialisation,
+        /// Conditional branches, if the trace records them.
+        branches: Branches,
         /// Where the warps' time went.
         warp_cycles: WarpCycles,
         /// All L1 caches.
@@ -124,6 +126,18 @@ counters! {
         atomics: u64,
     }
 
+    /// Conditional branches, counted once for a warp whether taken or not.
+    Branches {
+        /// On all SMs.
+        executed: u64,
+        /// Those at which the warp's lanes went different ways.
+        divergent: u64,
+        /// The part of `executed` on the first SM, which is all that early profilers watched.
+        executed_on_one_sm: u64,
+        /// The same of `divergent`.
+        divergent_on_one_sm: u64,
+    }
+
     /// Every cycle of every warp, from its block's start to its exit.
     WarpCycles {
         /// Waiting for data, or for room in the load/store unit.
@@ -172,6 +186,10 @@ counters! {
         conflicts: u64,
         /// Extra passes, by cause.
         serialisation: Serialisation,
+        /// Conditional branches.
+        branches: u64,
+        /// Those at which the warp's lanes went different ways.
+        divergent_branches: u64,
         /// Cycles that warps waited for it: for its data, for its turn in L1, or at it as a barrier.
         stall_cycles: u64,
     }
@@ -285,6 +303,16 @@ impl Accesses {
     }
 }
 
+impl Branches {
+    #[inline]
+    pub(crate) fn count(&mut self, diverged: bool, on_first_sm: bool) {
+        self.executed += 1;
+        self.divergent += u64::from(diverged);
+        self.executed_on_one_sm += u64::from(on_first_sm);
+        self.divergent_on_one_sm += u64::from(diverged && on_first_sm);
+    }
+}
+
 impl WarpCycles {
     pub(crate) fn stalled(&self) -> u64 {
         self.memory + self.mshrs + self.barrier
@@ -335,6 +363,8 @@ impl Cost {
             wavefronts: shared.wavefronts,
             conflicts: shared.conflicts,
             serialisation: counters.serialisation.clone(),
+            branches: counters.branches.executed,
+            divergent_branches: counters.branches.divergent,
             stall_cycles: counters.warp_cycles.stalled(),
         }
     }

@@ -71,9 +71,9 @@ pub struct KernelReport {
     pub counters: Counters,
     /// The values that Nsight Compute would show, by metric name.
     pub nsight: BTreeMap<String, f64>,
-    /// The arrays of a typed pattern.
+    /// The arrays of a typed pattern or an executed kernel.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) pattern_arrays: Vec<PatternArray>,
+    pub(crate) arrays: Vec<ArrayUsage>,
     /// What the trace lacks or the model leaves out, as far as it touches this launch.
     pub notes: Vec<String>,
     /// After [`Simulation::attribute`](crate::Simulation::attribute).
@@ -82,7 +82,7 @@ pub struct KernelReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct PatternArray {
+pub(crate) struct ArrayUsage {
     pub name: String,
     pub space: String,
     pub bytes: u64,
@@ -153,7 +153,7 @@ impl KernelReport {
             occupancy,
             counters: Counters::default(),
             nsight: BTreeMap::new(),
-            pattern_arrays: Vec::new(),
+            arrays: Vec::new(),
             notes: launch.notes.clone(),
             attribution: None,
         }
@@ -195,8 +195,7 @@ impl Report {
 
     /// One row for each launch. Columns are the JSON fields, joined by dots.
     pub fn to_csv(&self) -> String {
-        let plain =
-            |kernel: &KernelReport| KernelReport { pattern_arrays: Vec::new(), attribution: None, ..kernel.clone() };
+        let plain = |kernel: &KernelReport| KernelReport { arrays: Vec::new(), attribution: None, ..kernel.clone() };
         to_csv(&self.gpu, &self.kernels.iter().map(plain).collect::<Vec<_>>())
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Accesses, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, PatternArray, Report, WarpCycles,
+    Accesses, ArrayUsage, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, Report, WarpCycles,
     counters::ratio,
 };
 use crate::{
@@ -153,11 +153,11 @@ fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {
         counted(threads, "thread"),
         kernel.occupancy
     )?;
-    let line = |array: &PatternArray| {
+    let line = |array: &ArrayUsage| {
         let distinct = array.distinct_values_loaded.map_or(String::new(), count);
         row([&format!("  {} {}", array.space, array.name), &bytes(array.bytes), &count(array.lane_loads), &distinct])
     };
-    section(f, row(["Arrays", "size", "lane loads", "distinct values"]), kernel.pattern_arrays.iter().map(line))
+    section(f, row(["Arrays", "size", "lane loads", "distinct values"]), kernel.arrays.iter().map(line))
 }
 
 fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
@@ -253,7 +253,7 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
             bytes(counters.dram.write_bytes)
         )?;
     }
-    let Counters { shared, constant, serialisation, warp_cycles, l1, .. } = counters;
+    let Counters { shared, constant, serialisation, branches, warp_cycles, l1, .. } = counters;
     if shared.requests > 0 {
         let (requests, wavefronts) = (counted(shared.requests, "request"), counted(shared.wavefronts, "wavefront"));
         writeln!(f, "Shared    {requests} in {wavefronts}, {} of them from conflicts", count(shared.conflicts))?;
@@ -269,6 +269,12 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
             f,
             "Serial    extra passes: {banks} for banks, {constant} for differing constants, {atomics} for atomics on one address"
         )?;
+    }
+    if branches.executed > 0 {
+        let [all, divergent, on_one, divergent_on_one] =
+            [branches.executed, branches.divergent, branches.executed_on_one_sm, branches.divergent_on_one_sm]
+                .map(count);
+        writeln!(f, "Branches  {all}, {divergent} of them divergent; on one SM {on_one} and {divergent_on_one}")?;
     }
     let stalls = &l1.stall_cycles;
     let causes = [

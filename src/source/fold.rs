@@ -1,5 +1,7 @@
 //! Folds a warp's arithmetic into [`Step`]s by following its registers.
 
+use std::marker::PhantomData;
+
 use crate::trace::{Class, Step};
 
 /// Keeps a step's counts far from overflow, and a record's list of steps short.
@@ -18,7 +20,7 @@ const fn latency_slots(class: Class) -> u32 {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Producer {
     Arithmetic(Class),
     /// The `number`th load of a row: 0 for memory, 1 for shared memory.
@@ -28,16 +30,34 @@ enum Producer {
     },
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Register {
     ready: u64,
     producer: Producer,
 }
 
+/// A register's number.
+pub(super) trait Name: Copy {
+    fn index(self) -> usize;
+}
+
+impl Name for u8 {
+    fn index(self) -> usize {
+        self.into()
+    }
+}
+
+impl Name for u32 {
+    fn index(self) -> usize {
+        self as usize
+    }
+}
+
 const SETTLED: Register = Register { ready: 0, producer: Producer::Arithmetic(Class::Idle) };
 
-pub(super) struct Folder {
-    registers: [Register; 256],
+pub(super) struct Folder<R = u8> {
+    names: PhantomData<R>,
+    registers: Box<[Register]>,
     /// Issue slots so far, on the typical GPU.
     slot: u64,
     loads: [u32; 2],
@@ -49,10 +69,28 @@ pub(super) struct Folder {
     record_instructions: u32,
 }
 
+/// All of a [`Folder`]'s past that its future depends on. Equal instructions after equal snapshots fold alike.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Snapshot {
+    /// Those that are not ready, with times and loads counted from now.
+    registers: Vec<(usize, Register)>,
+    unawaited: [u64; 2],
+    steps: Vec<Step>,
+    open: Step,
+    instructions: [u32; 2],
+}
+
 impl Folder {
     pub(super) fn new() -> Self {
+        Self::with_registers(1 << u8::BITS)
+    }
+}
+
+impl<R: Name> Folder<R> {
+    pub(super) fn with_registers(count: usize) -> Self {
         Self {
-            registers: [SETTLED; 256],
+            names: PhantomData,
+            registers: vec![SETTLED; count].into(),
             slot: 0,
             loads: [0; 2],
             unawaited: [0; 2],
@@ -72,9 +110,9 @@ impl Folder {
 
     /// The next instruction needs these registers' values.
     #[inline]
-    pub(super) fn read(&mut self, registers: &[u8]) {
+    pub(super) fn read(&mut self, registers: &[R]) {
         for &register in registers {
-            let Register { ready, producer } = self.registers[usize::from(register)];
+            let Register { ready, producer } = self.registers[register.index()];
             match producer {
                 Producer::Arithmetic(class) if ready > self.slot => {
                     self.open.add(class, 0, (ready - self.slot) as u32 * Step::LINK / latency_slots(class));
@@ -98,7 +136,7 @@ impl Folder {
     }
 
     #[inline]
-    pub(super) fn arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[u8]) {
+    pub(super) fn arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[R]) {
         // A step starts its asynchronous multiplications at once, so what precedes them ends another.
         if class == Class::AsyncTensor && self.open_instructions > 0 && self.open.count(class) == 0 {
             self.close_step();
@@ -114,8 +152,51 @@ impl Folder {
         self.record_instructions += 1;
     }
 
+    /// Something that costs no instruction gives `writes` their values, once the latest of `reads` is there.
+    pub(super) fn pass_on(&mut self, reads: &[R], writes: &[R]) {
+        let sources = reads.iter().map(|register| self.registers[register.index()]);
+        let latest = sources.max_by_key(|&register| (self.is_in_flight(register), register.ready));
+        self.write(writes, latest.unwrap_or(SETTLED));
+    }
+
+    /// The next record is a branch, which has to be resolved before anything else can issue.
+    pub(super) fn branch(&mut self) {
+        self.open.add(Class::Control, 0, Step::LINK);
+    }
+
+    fn is_in_flight(&self, register: Register) -> bool {
+        let Producer::Load { row, number } = register.producer else { return false };
+        self.unawaited[usize::from(row)].unbounded_shr(self.loads[usize::from(row)].wrapping_sub(number)) & 1 == 1
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        let from_now = |Register { ready, mut producer }| {
+            if let Producer::Load { row, number } = &mut producer {
+                *number = number.wrapping_sub(self.loads[usize::from(*row)]);
+            }
+            Register { ready: ready.saturating_sub(self.slot), producer }
+        };
+        let pending = self.registers.iter().copied().enumerate();
+        let pending = pending.filter(|&(_, register)| register.ready > self.slot || self.is_in_flight(register));
+        Snapshot {
+            registers: pending.map(|(index, register)| (index, from_now(register))).collect(),
+            unawaited: self.unawaited,
+            steps: self.steps.clone(),
+            open: self.open.clone(),
+            instructions: [self.open_instructions, self.record_instructions],
+        }
+    }
+
+    pub(super) fn restore(&mut self, snapshot: &Snapshot) {
+        self.registers.fill(SETTLED);
+        snapshot.registers.iter().for_each(|&(index, register)| self.registers[index] = register);
+        (self.slot, self.loads, self.unawaited) = (0, [0; 2], snapshot.unawaited);
+        (self.steps, self.open) = (snapshot.steps.clone(), snapshot.open.clone());
+        [self.open_instructions, self.record_instructions] = snapshot.instructions;
+    }
+
     /// The record just made was a load into `writes`.
-    pub(super) fn loaded(&mut self, from_shared: bool, writes: &[u8]) {
+    pub(super) fn loaded(&mut self, from_shared: bool, writes: &[R]) {
         let row = usize::from(from_shared);
         self.loads[row] = self.loads[row].wrapping_add(1);
         self.unawaited[row] = self.unawaited[row] << 1 | 1;
@@ -124,9 +205,9 @@ impl Folder {
     }
 
     #[inline]
-    fn write(&mut self, registers: &[u8], value: Register) {
+    fn write(&mut self, registers: &[R], value: Register) {
         for &register in registers {
-            self.registers[usize::from(register)] = value;
+            self.registers[register.index()] = value;
         }
     }
 

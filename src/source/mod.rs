@@ -8,6 +8,7 @@ mod format;
 mod input;
 mod lines;
 pub(crate) mod pattern;
+pub(crate) mod ptx;
 mod recorder;
 mod regroup;
 mod sass;

@@ -131,6 +131,19 @@ pub enum Operation {
     Nothing,
 }
 
+impl Operation {
+    /// Whether it can have an address for each lane in `space`.
+    pub(crate) fn has_lanes_in(self, space: Space) -> bool {
+        use Operation::*;
+        match space {
+            Space::Global => matches!(self, Load | Store | Atomic | Reduction | Prefetch | AsyncCopy),
+            Space::Shared => matches!(self, Load | Store | Atomic | Reduction | MatrixLoad | MatrixStore),
+            Space::Local => matches!(self, Load | Store | Prefetch),
+            Space::Constant => self == Load,
+        }
+    }
+}
+
 /// The kinds of atomic update that cost differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

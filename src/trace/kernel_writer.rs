@@ -81,6 +81,11 @@ impl<'a> KernelWriter<'a> {
         }
     }
 
+    /// For a source that learns it only by running the kernel.
+    pub(crate) fn set_shared_bytes(&mut self, bytes: u32) {
+        self.entry.launch.shared_bytes = Some(bytes);
+    }
+
     /// Adds an instruction, or finds its equal.
     pub fn instruction(&mut self, instruction: Instruction) -> InstructionId {
         *self.instruction_ids.entry(instruction).or_insert_with_key(|instruction| {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Damage, Instruction, Lanes, Operand, Operation, Space, Step, sections};
+use super::{Damage, Instruction, Lanes, Operand, Operation, Step, sections};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
@@ -56,15 +56,9 @@ impl OperandKind {
     pub(super) fn suits(self, instruction: &Instruction) -> bool {
         use Operation::*;
         let Instruction { operation, space, .. } = *instruction;
-        let has_lanes = match space {
-            Space::Global => matches!(operation, Load | Store | Atomic | Reduction | Prefetch | AsyncCopy),
-            Space::Shared => matches!(operation, Load | Store | Atomic | Reduction | MatrixLoad | MatrixStore),
-            Space::Local => matches!(operation, Load | Store | Prefetch),
-            Space::Constant => operation == Load,
-        };
         match self {
             Self::None => !matches!(operation, Barrier { id: Some(16..), .. }),
-            Self::Lanes => has_lanes && instruction.has_lane_width(),
+            Self::Lanes => operation.has_lanes_in(space) && instruction.has_lane_width(),
             Self::Copy => operation == AsyncCopy && Self::Lanes.suits(instruction),
             Self::Range => matches!(operation, BulkLoad | BulkStore | BulkReduction | BulkPrefetch),
         }

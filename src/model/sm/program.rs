@@ -67,6 +67,9 @@ pub(super) enum Action {
         waits: bool,
     },
     Fence,
+    Branch {
+        diverged: bool,
+    },
     /// Follows a warp's last record.
     End,
 }
@@ -242,7 +245,8 @@ impl<'a> Program<'a> {
                 return Action::Barrier { id: id.unwrap_or(0), threads, waits };
             }
             Fence => return Action::Fence,
-            Branch { .. } | Exit | Nothing => return Action::Nothing,
+            Branch { diverged } => return Action::Branch { diverged: diverged == Some(true) },
+            Exit | Nothing => return Action::Nothing,
             _ if operand == OperandKind::None => {
                 self.notes.insert("Some accesses have no addresses in the trace, so their traffic is missing.");
                 return if instruction.returns_value() { Action::Unaddressed } else { Action::Nothing };

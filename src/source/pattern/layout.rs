@@ -6,7 +6,7 @@ use super::{expression::Values, syntax::Syntax, walk::Observer};
 use crate::{
     Error, Result,
     bits::ones,
-    report::PatternArray,
+    report::ArrayUsage,
     text::bytes,
     trace::{Operation, Space},
 };
@@ -18,14 +18,14 @@ const MAX_GROUPS: usize = 1 << 21;
 
 pub(super) struct Survey<'a> {
     syntax: &'a Syntax,
-    arrays: Vec<PatternArray>,
+    arrays: Vec<ArrayUsage>,
     /// For each array, width and run of 64 elements, which of them have been loaded.
     loaded: HashMap<(u32, u8, i64), u64>,
 }
 
 impl<'a> Survey<'a> {
     pub(super) fn new(syntax: &'a Syntax) -> Self {
-        let array = |(name, space): &(String, Space)| PatternArray {
+        let array = |(name, space): &(String, Space)| ArrayUsage {
             name: name.clone(),
             space: format!("{space:?}").to_lowercase(),
             bytes: 0,
@@ -36,7 +36,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The arrays, each one's address, and the shared memory that they take.
-    pub(super) fn finish(self) -> Result<(Vec<PatternArray>, Vec<u64>, u32)> {
+    pub(super) fn finish(self) -> Result<(Vec<ArrayUsage>, Vec<u64>, u32)> {
         let (mut ends, mut addresses) = ([GLOBAL_BASE, 0, 0, 0], Vec::new());
         for (array, &(_, space)) in self.arrays.iter().zip(&self.syntax.arrays) {
             let (alignment, most) = match space {

@@ -17,7 +17,7 @@ use walk::walk;
 
 use crate::{
     Error, Progress, Result,
-    report::PatternArray,
+    report::ArrayUsage,
     trace::{Launch, Space, TraceWriter},
 };
 
@@ -41,7 +41,7 @@ impl Pattern {
         mut launch: Launch,
         writer: &mut TraceWriter,
         progress: Progress,
-    ) -> Result<Vec<PatternArray>> {
+    ) -> Result<Vec<ArrayUsage>> {
         launch.check()?;
         let (Self { text, syntax, seed }, mut survey) = (self, Survey::new(&self.syntax));
         walk(text, syntax, (&launch, *seed), &mut survey, &|done, all| progress(done, 2 * all))?;

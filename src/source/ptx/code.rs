@@ -1,0 +1,335 @@
+//! A kernel made ready to run: operations on rows of registers, with what each costs a GPU.
+
+use std::sync::Arc;
+
+use super::{
+    rows::{Lanewise, Row, Slot},
+    syntax::Position,
+    types::Type,
+};
+use crate::trace::{Class, Hints, Operation, Space, Update};
+
+/// The machine instructions that an operation stands for, each depending on the one before.
+pub(crate) type Cost = &'static [(Class, u8)];
+/// Names a place in a function, until the code is laid out. Then it is the position of an operation.
+pub(crate) type Target = u32;
+
+/// Rows that the machine fills in. The slots of constants and registers follow them.
+pub(crate) mod special {
+    use super::Slot;
+
+    pub(crate) const THREAD: [Slot; 3] = [0, 1, 2];
+    pub(crate) const BLOCK: [Slot; 3] = [3, 4, 5];
+    pub(crate) const WARP: Slot = 6;
+    /// Where the running function's part of local memory starts.
+    pub(crate) const FRAME: Slot = 7;
+    pub(crate) const ZERO: Slot = 8;
+    pub(crate) const COUNT: Slot = 9;
+}
+
+pub(crate) struct Program<'a> {
+    pub ops: Vec<Op<'a>>,
+    /// The kernel comes first.
+    pub functions: Vec<Function>,
+    pub slots: usize,
+    pub constants: Vec<(Slot, Row)>,
+    /// Local memory for each thread.
+    pub stack_bytes: u64,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Function {
+    /// What a pointer to it holds.
+    pub address: u64,
+    pub entry: u32,
+    pub frame_bytes: u64,
+    pub parameters: Vec<Field>,
+    pub results: Vec<Field>,
+    /// The registers that a call must keep for it, if that call may come back into it.
+    pub saved: Vec<Slot>,
+}
+
+/// A parameter or result in a function's frame.
+#[derive(Clone, Copy)]
+pub(crate) struct Field {
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Op<'a> {
+    pub action: Action,
+    pub reads: Vec<Slot>,
+    pub writes: Vec<Slot>,
+    pub guard: Option<Guard>,
+    /// For an operation that leaves no record.
+    pub cost: Cost,
+    pub opcode: &'a str,
+    pub position: Position,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Guard {
+    pub predicate: Slot,
+    pub negated: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    Compute(Arc<dyn Lanewise>, Algebra),
+    /// Reads its address first, then any data.
+    Access(Box<Access>),
+    /// Reads the lanes that take part, then its value.
+    Exchange(Exchange),
+    Multiply(Box<Product>),
+    /// Reads the barrier's number, its thread count (zero for all), and the predicate to count.
+    Barrier {
+        waits: bool,
+    },
+    /// An operation on a barrier in shared memory. Reads its address, then two values.
+    Signal(Signal),
+    /// Reads the destination, the source and the size.
+    BulkCopy {
+        to_shared: bool,
+    },
+    /// Leaves a record and does nothing else.
+    Mark(Operation),
+    /// Takes time, and keeps accesses on their side of it.
+    Order,
+    Clock,
+    Label(Target),
+    /// Taken where the guard holds. It `polls` if that may depend on what another thread writes meanwhile.
+    Branch {
+        target: Target,
+        polls: bool,
+    },
+    /// A branch whose few instructions run under its predicate instead.
+    Predicated,
+    Switch(Vec<Target>),
+    Jump(Target),
+    /// The one way back to a loop's start. A loop `polls` if one of its branches does.
+    Repeat {
+        target: Target,
+        polls: bool,
+    },
+    /// Reads the function's address.
+    Call(Box<Call>),
+    Return,
+    Exit,
+    /// Ends the run. A failed assertion reads its text.
+    Trap,
+}
+
+/// As much of a computation as the analysis of addresses follows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Algebra {
+    Move,
+    Add,
+    Subtract,
+    Multiply,
+    MultiplyAdd,
+    ShiftLeft,
+    And,
+    Or,
+    /// The address of a shared or constant variable, plus this offset.
+    Variable(usize, u64),
+    Other,
+}
+
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub kind: AccessKind,
+    /// `None` is generic.
+    pub space: Option<Space>,
+    pub offset: u64,
+    pub element: Type,
+    pub elements: u8,
+    pub hints: Hints,
+    /// Volatile or atomic, so that it sees what other threads write.
+    pub is_ordered: bool,
+    /// A function's parameters live in registers on a GPU, and leave no record.
+    pub is_traced: bool,
+    /// The shared or constant variable that the address derives from.
+    pub variable: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) enum AccessKind {
+    Load,
+    Store,
+    /// The new value is a function of the old one and two operands.
+    Atomic {
+        apply: Arc<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>,
+        update: Update,
+        can_reduce: bool,
+    },
+    Prefetch,
+    /// Reads the source, the shared destination, and how many bytes are not zeros.
+    Copy,
+    MatrixLoad {
+        transposed: bool,
+    },
+    MatrixStore {
+        transposed: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Exchange {
+    /// Also reads the lane to take from.
+    Shuffle,
+    Ballot,
+    /// The lanes with an equal value.
+    Match,
+    Reduce(fn(u64, u64) -> u64),
+    Transpose,
+    /// The lanes that take part, once they are all there.
+    Gather,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Signal {
+    /// Reads the arrivals in a phase.
+    Initialise,
+    /// Reads the arrivals and the bytes to expect. With `drops`, later phases need that many fewer.
+    Arrive { drops: bool },
+    /// Reads the parity of the phase to test.
+    Test,
+}
+
+/// A tensor-core instruction. It reads the registers of A, B and C.
+#[derive(Clone)]
+pub(crate) struct Product {
+    /// One warp's M, N and K.
+    pub shape: [usize; 3],
+    /// Of A, B, C and the result.
+    pub types: [Type; 4],
+    pub saturates: bool,
+    /// For A and B, if a descriptor points at it in shared memory: whether it lies transposed.
+    pub in_shared: [Option<bool>; 2],
+    pub negates: bool,
+    /// A `wgmma` last reads whether to add C.
+    pub is_asynchronous: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub caller: usize,
+    pub arguments: Vec<Field>,
+    pub results: Vec<Field>,
+}
+
+impl Guard {
+    pub(crate) fn inverse(self) -> Self {
+        Self { negated: !self.negated, ..self }
+    }
+}
+
+impl Access {
+    /// Bytes for each lane.
+    pub(crate) fn width(&self) -> u64 {
+        match self.kind {
+            AccessKind::MatrixLoad { .. } | AccessKind::MatrixStore { .. } => 16,
+            _ => self.element.bytes() * u64::from(self.elements),
+        }
+    }
+
+    pub(crate) fn operation(&self, has_no_result: bool) -> Operation {
+        match self.kind {
+            AccessKind::Load => Operation::Load,
+            AccessKind::Store => Operation::Store,
+            AccessKind::Atomic { .. } if has_no_result => Operation::Reduction,
+            AccessKind::Atomic { .. } => Operation::Atomic,
+            AccessKind::Prefetch => Operation::Prefetch,
+            AccessKind::Copy => Operation::AsyncCopy,
+            AccessKind::MatrixLoad { .. } => Operation::MatrixLoad,
+            AccessKind::MatrixStore { .. } => Operation::MatrixStore,
+        }
+    }
+
+    pub(crate) fn is_load(&self) -> bool {
+        matches!(self.kind, AccessKind::Load | AccessKind::MatrixLoad { .. })
+    }
+}
+
+impl Product {
+    /// How many of each of A, B, C and the result's registers a lane has.
+    pub(crate) fn registers(&self) -> [usize; 4] {
+        let [m, n, k] = self.shape;
+        let count = |part: usize, values: usize| match self.in_shared.get(part) {
+            Some(Some(_)) => 1,
+            _ => values * self.types[part].bits.min(32) as usize / 32 / crate::trace::LANES,
+        };
+        [count(0, m * k), count(1, k * n), count(2, m * n), count(3, m * n)]
+    }
+
+    /// In units of 256 half-precision multiply-adds.
+    pub(crate) fn work(&self) -> u32 {
+        let weight = if self.types[0].bits == 64 { 256 } else { self.types[0].bits };
+        (self.shape.iter().product::<usize>() as u32 * weight / 16).div_ceil(256)
+    }
+}
+
+impl Op<'_> {
+    pub(crate) fn access(&self) -> Option<&Access> {
+        if let Action::Access(access) = &self.action { Some(access) } else { None }
+    }
+
+    /// Its sources and its guard.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = Slot> {
+        self.reads.iter().copied().chain(self.guard.map(|guard| guard.predicate))
+    }
+
+    pub(crate) fn slots_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
+        self.reads.iter_mut().chain(self.guard.as_mut().map(|guard| &mut guard.predicate)).chain(&mut self.writes)
+    }
+
+    pub(crate) fn algebra(&self) -> Option<Algebra> {
+        if let Action::Compute(_, algebra) = self.action { Some(algebra) } else { None }
+    }
+
+    /// Whether a load that follows it must stay behind it.
+    pub(crate) fn holds_back(&self, load: &Self) -> bool {
+        let Some(later) = load.access() else { return true };
+        let Some(earlier) = self.access() else {
+            return !matches!(
+                self.action,
+                Action::Compute(..) | Action::Exchange(_) | Action::Multiply(_) | Action::Predicated
+            );
+        };
+        let may_overlap = || {
+            let distance = later.offset.wrapping_sub(earlier.offset) as i64;
+            let is_apart = distance >= earlier.width() as i64 || distance <= -(later.width() as i64);
+            let spaces_meet = earlier.space.zip(later.space).is_none_or(|(a, b)| a == b);
+            let variables_meet = earlier.variable.zip(later.variable).is_none_or(|(a, b)| a == b);
+            spaces_meet
+                && variables_meet
+                && !(self.reads[0] == load.reads[0] && is_apart && earlier.space == later.space)
+        };
+        match earlier.kind {
+            _ if earlier.is_ordered && (later.is_ordered || !earlier.is_load()) => !later.hints.read_only,
+            AccessKind::Load | AccessKind::MatrixLoad { .. } | AccessKind::Prefetch | AccessKind::Copy => false,
+            _ => !later.hints.read_only && (later.is_ordered || may_overlap()),
+        }
+    }
+
+    pub(crate) fn targets(&mut self) -> &mut [Target] {
+        match &mut self.action {
+            Action::Branch { target, .. } | Action::Jump(target) | Action::Repeat { target, .. } => {
+                std::slice::from_mut(target)
+            }
+            Action::Switch(targets) => targets,
+            _ => &mut [],
+        }
+    }
+
+    /// Whether straight-line code ends here.
+    pub(crate) fn ends_run(&self) -> bool {
+        use Action::*;
+        matches!(
+            self.action,
+            Label(_) | Branch { .. } | Switch(_) | Jump(_) | Repeat { .. } | Call(_) | Return | Exit | Trap
+        )
+    }
+}

@@ -1,0 +1,156 @@
+//! One launch: its arguments, registers and shared memory, and then its run.
+
+use super::{
+    Kernels, Request, USUAL_MAX_INSTRUCTIONS, about,
+    compiler::{self, Resources},
+    host::{Argument, Host, signature},
+    lower::{Setting, lower},
+    machine::{self, Run},
+    memory::SHARED_START,
+    symbols::{Symbol, Symbols},
+    syntax::Function,
+};
+use crate::{
+    Error, Progress, Result,
+    model::occupancy::USUAL_REGISTERS,
+    text::{bytes, count, counted},
+    trace::{LANES, Launch, TraceWriter},
+};
+
+/// The most that any GPU gives a block.
+const MAX_SHARED_BYTES: u64 = 227 << 10;
+const MAX_THREADS: u64 = 1024;
+const MAX_PARAMETER_BYTES: u64 = 32 << 10;
+
+/// The launches of one command, which share their memory.
+pub(super) struct Session<'a> {
+    pub file: &'a Kernels,
+    pub request: &'a Request<'a>,
+    pub symbols: Symbols<'a>,
+    pub host: Host<'a>,
+    pub arguments: Vec<Argument>,
+}
+
+fn sides(sides: [u32; 3]) -> String {
+    sides.map(|side| side.to_string()).join(",").trim_end_matches(",1").to_owned()
+}
+
+impl<'a> Session<'a> {
+    fn refuse(&self, kernel: &Function, message: String) -> Error {
+        Error::input(format!(
+            "{}: `{}` {message}",
+            self.file.module.path,
+            Launch::new(&kernel.name, [1; 3], [1; 3]).plain_name()
+        ))
+    }
+
+    /// Puts them in the constant bank.
+    pub(super) fn pass_arguments(&mut self, kernel: &'a Function) -> Result<()> {
+        let (names, given) = (signature::parameter_names(kernel, self.file.cuda.as_deref()), self.arguments.len());
+        let needed =
+            kernel.parameters.iter().rposition(|own| !signature::is_optional(kernel, own)).map_or(0, |last| last + 1);
+        if kernel.parameters.iter().map(|own| own.bytes).sum::<u64>() > MAX_PARAMETER_BYTES {
+            return Err(self.refuse(kernel, "has over 32 KiB of parameters, which no GPU takes".into()));
+        } else if given < needed || given > names.len() {
+            let shown = if given < needed { needed } else { names.len() };
+            let list =
+                if shown == 0 { String::new() } else { format!(": {}", signature::describe(kernel, &names[..shown])) };
+            return Err(self.refuse(
+                kernel,
+                format!("takes {}, and got {given}; give one --arg for each{list}", counted(shown as u64, "argument")),
+            ));
+        }
+        for (position, (parameter, name)) in kernel.parameters.iter().zip(names).enumerate() {
+            let of = signature::parameter_type(kernel, parameter);
+            let value = self
+                .arguments
+                .get_mut(position)
+                .map(|argument| self.host.value(parameter, of, argument, &name))
+                .transpose();
+            let value = value.map_err(|error| {
+                error.at(format!("{} for `{name}`", about("--arg", &self.request.arguments[position])))
+            })?;
+            let bytes = value.map_or_else(|| vec![0; parameter.bytes as usize], |data| data.bytes);
+            let placed = self.host.memory.add_constant(name, parameter.alignment, &bytes);
+            self.symbols.define(parameter, Symbol::placed(self.host.memory, placed));
+        }
+        Ok(())
+    }
+
+    fn describe(&self, kernel: &Function) -> Result<Launch> {
+        let (&Request { grid, block, .. }, Kernels { ptx, module, target, notes, .. }) = (self.request, self.file);
+        let block = block.or(kernel.required_block).unwrap_or([LANES as u32, 1, 1]);
+        let mut launch = Launch::new(&kernel.name, grid.unwrap_or([1; 3]), block);
+        let most = kernel.most_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);
+        if let Some(required) = kernel.required_block.filter(|&required| required != block) {
+            return Err(self
+                .refuse(kernel, format!("was compiled for --block {}; give that, or leave it out", sides(required))));
+        } else if launch.threads() > most {
+            return Err(
+                self.refuse(kernel, format!("can have {} in a block; give a smaller --block", counted(most, "thread")))
+            );
+        }
+        launch.check()?;
+        (launch.architecture, launch.notes) = (module.architecture(), notes.clone());
+        let given = self.request.registers.map(|registers| Ok(Ok(Resources { registers, spilled_bytes: 0 })));
+        let resources = given.unwrap_or_else(|| compiler::resources(ptx, &kernel.name, &module.target, *target))?;
+        launch.registers = Some(resources.as_ref().map_or(USUAL_REGISTERS, |resources| resources.registers));
+        launch.notes.extend(match resources {
+            Ok(Resources { spilled_bytes: 0, .. }) => None,
+            Ok(Resources { spilled_bytes, .. }) => {
+                Some(format!("ptxas spills {spilled_bytes} B of registers a thread. That traffic is not modelled."))
+            }
+            Err(why) => Some(format!(
+                "A thread is taken to have {USUAL_REGISTERS} registers, for {why}; --registers sets them."
+            )),
+        });
+        Ok(launch)
+    }
+
+    pub(super) fn launch(&mut self, kernel: &'a Function, writer: &mut TraceWriter, progress: Progress) -> Result<()> {
+        let (mut launch, reach, dynamic) =
+            (self.describe(kernel)?, self.symbols.reach(kernel), self.request.dynamic_shared_bytes);
+        let memory = &mut *self.host.memory;
+        let (static_end, dynamic_start) =
+            self.symbols.place_shared(&reach, dynamic.map_or(MAX_SHARED_BYTES, u64::from), memory);
+        let stated_end = dynamic_start.unwrap_or(static_end) + u64::from(dynamic.unwrap_or(0));
+        if stated_end - SHARED_START > MAX_SHARED_BYTES {
+            return Err(self.refuse(
+                kernel,
+                format!(
+                    "would have {} of shared memory, and no GPU has over 227 KiB",
+                    bytes(stated_end - SHARED_START)
+                ),
+            ));
+        }
+        launch.shared_bytes = Some((stated_end - SHARED_START) as u32);
+        self.request.check.map_or(Ok(()), |check| check(&launch)).map_err(|error| error.at(launch.plain_name()))?;
+        let (&Launch { grid, block, .. }, registers) = (&launch, launch.registers.unwrap_or(USUAL_REGISTERS));
+        let program = lower(
+            &reach,
+            &Setting { symbols: &self.symbols, memory, grid, block, registers, dynamic_shared_bytes: dynamic },
+        )?;
+
+        let named: Vec<_> =
+            reach.variables.iter().filter_map(|variable| Some(self.symbols.of(variable)?.address)).collect();
+        for array in memory.arrays.iter().filter(|array| array.is_argument || named.contains(&array.address)) {
+            writer.allocation(&array.name, array.address, array.bytes.len() as u64);
+        }
+        // Dynamic shared memory of no stated size is as large as its use.
+        let open_start = dynamic_start.filter(|_| dynamic.is_none());
+        let shared_end = if open_start.is_some() { SHARED_START + MAX_SHARED_BYTES } else { stated_end };
+        let max_instructions = self.request.max_instructions.unwrap_or(USUAL_MAX_INSTRUCTIONS);
+        let run = Run { launch: &launch, module: &self.file.module, memory, shared_end, max_instructions, progress };
+        let machine::Ended { mut writer, shared_reached, faults } =
+            machine::execute(&program, run, writer.kernel(launch.clone())?)?;
+        if let Some(used) = open_start.map(|start| shared_reached.saturating_sub(start)).filter(|&used| used > 0) {
+            writer.set_shared_bytes((shared_reached - SHARED_START) as u32);
+            writer.note(&format!(
+                "Dynamic shared memory is taken to be the {} B that were used; --shared-bytes sets it.",
+                count(used)
+            ));
+        }
+        program.notes.iter().chain(&faults).for_each(|note| writer.note(note));
+        writer.finish()
+    }
+}

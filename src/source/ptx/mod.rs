@@ -1,0 +1,148 @@
+//! Runs a CUDA kernel's PTX on the processor, and writes what its warps do as a trace. `docs/exec.md` is the manual.
+//!
+//! ```text
+//! compiler -> syntax -> symbols, host -> lower -> optimise -> machine -> trace
+//! ```
+
+mod code;
+mod compiler;
+mod float;
+mod host;
+mod launch;
+mod lower;
+mod machine;
+mod memory;
+mod optimise;
+mod rows;
+mod symbols;
+mod syntax;
+mod types;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use compiler::Target;
+use host::{Argument, Host};
+use launch::Session;
+use memory::Memory;
+use symbols::Symbols;
+use syntax::Module;
+
+use crate::{
+    Progress, Result,
+    report::ArrayUsage,
+    text::{self, excerpt},
+    trace::{Launch, TraceWriter},
+};
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const CUDA_ENDINGS: [&str; 4] = ["cu", "cuh", "cpp", "cc"];
+/// For one block. It takes a few seconds to get there.
+pub(crate) const USUAL_MAX_INSTRUCTIONS: u64 = 100_000_000;
+
+/// A file of kernels, compiled if it had to be.
+pub(crate) struct Kernels {
+    pub cuda: Option<String>,
+    pub ptx: String,
+    module: Module,
+    target: Target,
+    notes: Vec<String>,
+}
+
+/// What to launch, and on what. `None` is the default.
+#[derive(Default)]
+pub(crate) struct Request<'a> {
+    /// Several run in turn, on the same arguments.
+    pub kernels: &'a [String],
+    pub grid: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub registers: Option<u32>,
+    pub dynamic_shared_bytes: Option<u32>,
+    pub arguments: &'a [String],
+    pub variables: &'a [String],
+    pub seed: Option<u64>,
+    pub max_instructions: Option<u64>,
+    /// Buffers, and the files that they go to at the end.
+    pub saves: &'a [(String, PathBuf)],
+    /// Refuses a launch before it runs.
+    pub check: Option<&'a dyn Fn(&Launch) -> Result<()>>,
+}
+
+fn ends_in(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
+pub(crate) fn is_kernel_file(path: &Path) -> bool {
+    ends_in(path, &CUDA_ENDINGS) || ends_in(path, &["ptx"])
+}
+
+/// Names the option and value that an error is about.
+fn about(option: &str, typed: &str) -> String {
+    format!("{option} {}", excerpt(typed, 80))
+}
+
+impl Kernels {
+    /// `flags` are for nvcc.
+    pub(crate) fn open(path: &Path, flags: &[String], target: Target) -> Result<Self> {
+        let content = text::read(path, "kernel", MAX_FILE_BYTES)?;
+        let (cuda, compiler::Compiled { ptx, mut notes }) = match ends_in(path, &CUDA_ENDINGS) {
+            true => (Some(content.clone()), compiler::compile(path, &content, flags, target)?),
+            false if flags.is_empty() => (None, compiler::Compiled { ptx: content, notes: Vec::new() }),
+            false => {
+                return Err(crate::Error::input(format!(
+                    "{} is compiled already; leave out the options for nvcc",
+                    path.display()
+                )));
+            }
+        };
+        let module = Module::parse(path.display().to_string(), cuda.is_some(), &ptx)?;
+        if module.architecture() > Some(target.architecture) {
+            let (oldest, own) = (
+                if cuda.is_some() { ", the oldest that this nvcc has" } else { "" },
+                f64::from(target.architecture) / 10.0,
+            );
+            notes.insert(
+                0,
+                format!(
+                    "The code is for {}{oldest}. It runs under the memory rules of compute capability {own:.1}.",
+                    module.target
+                ),
+            );
+        }
+        Ok(Self { cuda, ptx, module, target, notes })
+    }
+
+    /// Adds the launches to a trace, and returns what each loaded from the arrays.
+    pub(crate) fn execute(
+        &self,
+        request: &Request,
+        writer: &mut TraceWriter,
+        progress: Progress,
+    ) -> Result<Vec<Vec<ArrayUsage>>> {
+        let wanted = request.kernels.iter().map(|name| Some(&**name)).chain(request.kernels.is_empty().then_some(None));
+        let kernels = wanted.map(|name| host::signature::find(&self.module, name)).collect::<Result<Vec<_>>>()?;
+        let parse = |option: &str, all: &[String]| {
+            all.iter()
+                .map(|typed| Argument::parse(typed).map_err(|error| error.at(about(option, typed))))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (arguments, mut variables, mut memory) =
+            (parse("--arg", request.arguments)?, parse("--var", request.variables)?, Memory::default());
+        let symbols = Symbols::new(&self.module, &mut memory)?;
+        let host = Host { memory: &mut memory, seed: request.seed.unwrap_or(0) };
+        let mut session = Session { file: self, request, symbols, host, arguments };
+        let mut usage = Vec::new();
+        for kernel in kernels {
+            session.pass_arguments(kernel)?;
+            for (mut variable, typed) in variables.drain(..).zip(request.variables) {
+                session.host.set(&session.symbols, &mut variable).map_err(|error| error.at(about("--var", typed)))?;
+            }
+            request.saves.iter().try_for_each(|(name, _)| {
+                session.host.memory.data(name).map(drop).map_err(|error| error.at("--save"))
+            })?;
+            session.launch(kernel, writer, progress)?;
+            usage.push(session.host.memory.take_usage());
+        }
+        request.saves.iter().try_for_each(|(name, path)| host::save(path, session.host.memory.data(name)?))?;
+        Ok(usage)
+    }
+}

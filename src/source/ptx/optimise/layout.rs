@@ -1,0 +1,130 @@
+//! Orders a function's blocks so that every edge leads forwards, but for one at the end of each loop.
+//!
+//! A warp always runs its hindmost lanes. In this order they then rejoin the others as early as they can.
+
+use hashbrown::{HashMap, HashSet};
+use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
+
+use crate::{
+    source::ptx::code::{Action, Op, Target},
+    trace::Class,
+};
+
+/// Straight-line code. Its targets are positions of blocks, and its last operation never falls through.
+type Block<'a> = Vec<Op<'a>>;
+
+enum Part {
+    Block(usize),
+    Unordered(Vec<usize>),
+}
+
+fn control<'a>(action: Action, like: &Op<'a>) -> Op<'a> {
+    Op {
+        action,
+        reads: Vec::new(),
+        writes: Vec::new(),
+        guard: None,
+        cost: &[],
+        opcode: like.opcode,
+        position: like.position,
+    }
+}
+
+fn split(ops: Vec<Op>) -> Vec<Block> {
+    let (mut blocks, mut labels, mut fall_through) = (vec![Block::new()], HashMap::new(), Vec::new());
+    for op in ops {
+        let (next, is_final) = (
+            blocks.len(),
+            op.guard.is_none() && op.ends_run() && !matches!(op.action, Action::Label(_) | Action::Call(_)),
+        );
+        let (ends, onwards) = (op.ends_run(), control(Action::Jump(next as Target), &op));
+        match op.action {
+            Action::Label(label) => _ = labels.insert(label, next as Target),
+            Action::Jump(_) => blocks[next - 1].push(Op { cost: &[(Class::Control, 1)], ..op }),
+            _ => blocks[next - 1].push(op),
+        }
+        if ends {
+            fall_through.push((!is_final).then_some(onwards));
+            blocks.push(Block::new());
+        }
+    }
+    // A function ends in a return, after which there is nothing.
+    blocks.pop();
+    for (block, onwards) in blocks.iter_mut().zip(fall_through) {
+        block.iter_mut().flat_map(Op::targets).for_each(|target| *target = labels[&*target]);
+        block.extend(onwards);
+    }
+    blocks
+}
+
+fn successors(block: &mut Block) -> Vec<usize> {
+    block.iter_mut().flat_map(Op::targets).map(|target| *target as usize).collect()
+}
+
+/// Sends a loop's edges back to its start through one new block, and returns that.
+fn close_loop(blocks: &mut Vec<Block>, members: &[usize], start: usize) -> usize {
+    let (end, mut polls) = (blocks.len(), false);
+    for &member in members {
+        for op in &mut blocks[member] {
+            polls |= matches!(op.action, Action::Branch { polls: true, .. });
+            op.targets()
+                .iter_mut()
+                .filter(|target| **target as usize == start)
+                .for_each(|target| *target = end as Target);
+        }
+    }
+    let last = members.iter().max().map_or(start, |&last| last);
+    blocks
+        .push(vec![control(Action::Repeat { target: start as Target, polls }, &blocks[last][blocks[last].len() - 1])]);
+    end
+}
+
+fn order(blocks: &mut Vec<Block>) -> Vec<usize> {
+    let (mut order, mut parts) = (Vec::new(), vec![Part::Unordered((0..blocks.len()).collect())]);
+    while let Some(part) = parts.pop() {
+        let members = match part {
+            Part::Block(block) => {
+                order.push(block);
+                continue;
+            }
+            Part::Unordered(members) => members,
+        };
+        let mut graph = DiGraphMap::<usize, ()>::new();
+        members.iter().for_each(|&block| _ = graph.add_node(block));
+        for &block in &members {
+            for next in successors(&mut blocks[block]) {
+                graph.contains_node(next).then(|| graph.add_edge(block, next, ()));
+            }
+        }
+        // The last come first, which suits a stack.
+        for component in kosaraju_scc(&graph) {
+            if component.len() == 1 && !graph.contains_edge(component[0], component[0]) {
+                parts.push(Part::Block(component[0]));
+                continue;
+            }
+            let inside: HashSet<_> = component.iter().copied().collect();
+            let is_entered =
+                |block| graph.neighbors_directed(block, petgraph::Incoming).any(|from| !inside.contains(&from));
+            let start = component.iter().copied().min_by_key(|&block| (!is_entered(block), block)).unwrap_or_default();
+            parts.extend([Part::Block(close_loop(blocks, &component, start)), Part::Unordered(component)]);
+        }
+    }
+    order
+}
+
+/// The targets of the result are positions in a program in which it starts at `entry`.
+pub(super) fn arrange(ops: Vec<Op>, entry: u32) -> Vec<Op> {
+    let mut blocks = split(ops);
+    let mut order = order(&mut blocks);
+    // Nothing leads to the first block, so whatever came before it is never reached.
+    order.drain(..order.iter().position(|&block| block == 0).unwrap_or(0));
+    let (mut arranged, mut starts) = (Vec::new(), vec![0; blocks.len()]);
+    for (place, &block) in order.iter().enumerate() {
+        let next = order.get(place + 1).map(|&next| next as Target);
+        blocks[block].pop_if(|op| matches!(op.action, Action::Jump(target) if Some(target) == next));
+        starts[block] = entry + arranged.len() as u32;
+        arranged.append(&mut blocks[block]);
+    }
+    arranged.iter_mut().flat_map(Op::targets).for_each(|target| *target = starts[*target as usize]);
+    arranged
+}

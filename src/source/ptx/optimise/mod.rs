@@ -1,0 +1,62 @@
+//! What ptxas does to a kernel, as far as that shows in its memory traffic and its time.
+
+mod addresses;
+mod branches;
+mod hoist;
+mod layout;
+mod prune;
+mod reuse;
+mod widen;
+
+use hashbrown::HashMap;
+
+use super::{
+    code::{Action, Op, Program, special},
+    memory::Memory,
+    rows::{Row, Slot},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Facts<'a> {
+    pub memory: &'a Memory,
+    /// For each thread. They limit the loads in flight.
+    pub registers: u32,
+}
+
+type Constants = HashMap<Slot, Row>;
+
+/// Improves each function's body, and appends it to the program.
+pub(crate) fn assemble<'a>(mut program: Program<'a>, bodies: Vec<Vec<Op<'a>>>, facts: Facts) -> Program<'a> {
+    let constants: Constants = program.constants.iter().copied().collect();
+    for (position, (function, ops)) in program.functions.iter_mut().zip(bodies).enumerate() {
+        let mut ops = prune::remove_unused(ops);
+        prune::fuse_costs(&mut ops, &constants);
+        let mut ops = branches::predicate(ops);
+        let values = addresses::follow(&mut ops, &constants, facts.memory);
+        let runs = ops.split_inclusive(Op::ends_run).map(|run| widen::widen(run, &values));
+        let mut ops: Vec<_> = runs.flat_map(|run| hoist::hoist(run, facts.registers)).collect();
+        branches::mark_polling(&mut ops);
+        reuse::share_slots(&mut ops);
+        if position > 0 && ops.iter().any(|op| matches!(op.action, Action::Call(_))) {
+            function.saved = ops.iter().flat_map(|op| op.writes.clone()).collect();
+            function.saved.sort_unstable();
+            function.saved.dedup();
+        }
+        function.entry = program.ops.len() as u32;
+        program.ops.extend(layout::arrange(ops, function.entry));
+    }
+    renumber(&mut program);
+    program
+}
+
+/// Closes the gaps between the slots that are still used, so that a warp's rows fit the processor's cache.
+fn renumber(program: &mut Program) {
+    let mut numbers: HashMap<Slot, Slot> = (0..special::COUNT).map(|slot| (slot, slot)).collect();
+    let slots = program.ops.iter_mut().flat_map(Op::slots_mut);
+    for slot in slots.chain(program.functions.iter_mut().flat_map(|function| &mut function.saved)) {
+        let next = numbers.len() as Slot;
+        *slot = *numbers.entry(*slot).or_insert(next);
+    }
+    program.constants.retain_mut(|(slot, _)| numbers.get(slot).map(|&number| *slot = number).is_some());
+    program.slots = numbers.len();
+}

@@ -1,0 +1,69 @@
+//! Removes work whose result nothing uses, and stops charging for what a GPU folds into another instruction.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::Constants;
+use crate::{
+    source::ptx::{
+        code::{AccessKind, Action, Algebra, Op},
+        rows::Slot,
+    },
+    trace::Class,
+};
+
+/// For each slot, the positions of the operations that `slots` names it for.
+pub(super) fn index<'a, 'b, I: Iterator<Item = Slot>>(
+    ops: &'a [Op<'b>],
+    slots: impl Fn(&'a Op<'b>) -> I,
+) -> HashMap<Slot, Vec<usize>> {
+    let mut positions = HashMap::<_, Vec<_>>::new();
+    for (position, op) in ops.iter().enumerate() {
+        slots(op).for_each(|slot| positions.entry(slot).or_default().push(position));
+    }
+    positions
+}
+
+fn is_pure(op: &Op) -> bool {
+    matches!(op.action, Action::Compute(..) | Action::Multiply(_))
+        || op.access().is_some_and(|own| own.is_load() && !own.is_ordered)
+}
+
+/// An atomic whose result goes unused is left without one, and so becomes a reduction.
+pub(super) fn remove_unused(mut ops: Vec<Op>) -> Vec<Op> {
+    let (writers, mut used) = (index(&ops, |op| op.writes.iter().copied()), HashSet::new());
+    let mut needed: Vec<_> = ops.iter().filter(|op| !is_pure(op)).flat_map(Op::inputs).collect();
+    while let Some(slot) = needed.pop() {
+        if used.insert(slot) {
+            needed.extend(writers.get(&slot).into_iter().flatten().flat_map(|&writer| ops[writer].inputs()));
+        }
+    }
+    ops.retain_mut(|op| {
+        let is_used = op.writes.iter().any(|slot| used.contains(slot));
+        if !is_used && op.access().is_some_and(|own| matches!(own.kind, AccessKind::Atomic { can_reduce: true, .. })) {
+            op.writes.clear();
+        }
+        is_used || !is_pure(op)
+    });
+    ops
+}
+
+/// A GPU scales an index and adds it in one instruction, and an access adds a constant itself.
+pub(super) fn fuse_costs(ops: &mut [Op], constants: &Constants) {
+    let readers = index(ops, Op::inputs);
+    for position in 0..ops.len() {
+        let (op, Some(&result)) = (&ops[position], ops[position].writes.first()) else { continue };
+        let users = readers.get(&result).map_or(&[][..], Vec::as_slice);
+        match op.algebra() {
+            Some(Algebra::Multiply | Algebra::ShiftLeft)
+                if users.iter().all(|&user| ops[user].algebra() == Some(Algebra::Add)) =>
+            {
+                users.iter().for_each(|&user| ops[user].cost = &[(Class::Multiply, 1)]);
+            }
+            Some(Algebra::Add)
+                if constants.contains_key(&op.reads[1])
+                    && users.iter().all(|&user| ops[user].access().is_some() && ops[user].reads[0] == result) => {}
+            _ => continue,
+        }
+        ops[position].cost = &[];
+    }
+}

@@ -1,0 +1,168 @@
+//! The parser's place in the text, and the operands and numbers that everything else is made of.
+
+use hashbrown::HashMap;
+
+use super::{
+    Module, Operand, Position,
+    lexer::{Lexer, Token},
+};
+use crate::{Error, Result, text::excerpt};
+
+const MAX_NESTING: u32 = 100;
+
+pub(super) struct Parser<'a> {
+    pub module: Module,
+    pub token: Token<'a>,
+    lexer: Lexer<'a>,
+    nesting: u32,
+    /// The function's own file, and its current line.
+    pub source: Option<(u32, u32)>,
+    /// For each file, line and column of inlined code, the line of the function's own file that led there.
+    pub callers: HashMap<[u32; 3], (u32, u32)>,
+    pub own_file: Option<u32>,
+}
+
+fn literal(text: &str) -> Option<Operand> {
+    let integer = |digits, radix| u64::from_str_radix(digits, radix).ok().map(Operand::Integer);
+    let text = text.trim_end_matches('U');
+    match text.split_at_checked(2).unwrap_or_default() {
+        ("0f" | "0F", digits) => u32::from_str_radix(digits, 16).ok().map(Operand::Single),
+        ("0d" | "0D", digits) => u64::from_str_radix(digits, 16).ok().map(|bits| Operand::Double(f64::from_bits(bits))),
+        ("0x" | "0X", digits) => integer(digits, 16),
+        ("0b" | "0B", digits) => integer(digits, 2),
+        _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(Operand::Double),
+        _ => integer(text, if text.starts_with('0') { 8 } else { 10 }),
+    }
+}
+
+impl<'a> Parser<'a> {
+    pub(super) fn new(module: Module, text: &'a str) -> Self {
+        let mut lexer = Lexer::new(text);
+        Self { module, token: lexer.next(), lexer, nesting: 0, source: None, callers: HashMap::new(), own_file: None }
+    }
+
+    pub(super) fn advance(&mut self) -> &'a str {
+        std::mem::replace(&mut self.token, self.lexer.next()).text
+    }
+
+    pub(super) fn take(&mut self, text: &str) -> bool {
+        self.token.text == text && !self.advance().is_empty()
+    }
+
+    pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
+        self.module.error(Position { line: self.token.line, source: None }, message)
+    }
+
+    pub(super) fn expected(&self, what: &str) -> Error {
+        match self.token.text {
+            "" => self.error(format!("the file ends where {what} should be; is it cut short?")),
+            text => self.error(format!("expected {what}, and found `{}`", excerpt(text, 40))),
+        }
+    }
+
+    pub(super) fn expect(&mut self, text: &str) -> Result<()> {
+        if self.take(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+    }
+
+    pub(super) fn skip_past(&mut self, end: &str) -> Result<()> {
+        while !self.token.text.is_empty() && self.token.text != end {
+            self.advance();
+        }
+        self.expect(end)
+    }
+
+    pub(super) fn at_name(&self) -> bool {
+        self.token.text.starts_with(|c: char| c.is_ascii_alphabetic() || "_$%".contains(c))
+    }
+
+    pub(super) fn at_number(&self) -> bool {
+        self.token.text.starts_with(|c: char| c.is_ascii_digit())
+    }
+
+    pub(super) fn name(&mut self) -> Result<String> {
+        if self.at_name() { Ok(self.advance().to_owned()) } else { Err(self.expected("a name")) }
+    }
+
+    pub(super) fn integer<T: TryFrom<u64>>(&mut self) -> Result<T> {
+        let Some(Operand::Integer(value)) = literal(self.token.text) else { return Err(self.expected("a number")) };
+        let value = T::try_from(value).map_err(|_| self.expected("a smaller number"))?;
+        self.advance();
+        Ok(value)
+    }
+
+    pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.nesting == MAX_NESTING {
+            return Err(self.error(format!("this is nested over {MAX_NESTING} deep; flatten it")));
+        }
+        self.nesting += 1;
+        let parsed = parse(self);
+        self.nesting -= 1;
+        parsed
+    }
+
+    /// Items between commas, up to and including `end`.
+    pub(super) fn list<T>(&mut self, end: &str, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.take(end) {
+            if !items.is_empty() && !self.take(",") {
+                return Err(self.expected(&format!("`,` or `{end}`")));
+            }
+            items.push(self.nested(&item)?);
+        }
+        Ok(items)
+    }
+
+    fn offset(&mut self) -> Result<u64> {
+        let mut sum = 0u64;
+        while matches!(self.token.text, "+" | "-") {
+            let negative = (self.advance() == "-") != self.take("-");
+            let term: u64 = self.integer()?;
+            sum = if negative { sum.wrapping_sub(term) } else { sum.wrapping_add(term) };
+        }
+        Ok(sum)
+    }
+
+    fn number(&mut self) -> Result<Operand> {
+        let negative = self.take("-");
+        let value = literal(self.token.text).ok_or_else(|| self.expected("an operand"))?;
+        self.advance();
+        Ok(match value {
+            Operand::Integer(mask) if self.take("(") => {
+                let address = self.nested(Self::operand)?;
+                self.expect(")")?;
+                Operand::Byte(mask, Box::new(address))
+            }
+            Operand::Integer(n) => {
+                Operand::Integer(if negative { n.wrapping_neg() } else { n }.wrapping_add(self.offset()?))
+            }
+            Operand::Single(bits) if negative => Operand::Single(bits ^ 1 << 31),
+            Operand::Double(x) if negative => Operand::Double(-x),
+            value => value,
+        })
+    }
+
+    pub(super) fn operand(&mut self) -> Result<Operand> {
+        let first = if self.take("{") {
+            Operand::List(self.list("}", Self::operand)?)
+        } else if self.take("(") {
+            Operand::List(self.list(")", Self::operand)?)
+        } else if self.take("[") {
+            Operand::Address(self.list("]", Self::operand)?)
+        } else if self.take("!") {
+            Operand::Not(Box::new(self.nested(Self::operand)?))
+        } else if self.at_name() {
+            match self.name()? {
+                name if name == "generic" && self.take("(") => {
+                    let name = self.name()?;
+                    self.expect(")")?;
+                    Operand::Generic(name, self.offset()?)
+                }
+                name if name == "WARP_SZ" => Operand::Integer(crate::trace::LANES as u64),
+                name => Operand::Name(name, self.offset()?),
+            }
+        } else {
+            self.number()?
+        };
+        Ok(if self.take("|") { Operand::List(vec![first, self.nested(Self::operand)?]) } else { first })
+    }
+}
