@@ -123,6 +123,15 @@ impl Format {
         if bits & self.sign() == 0 { magnitude } else { -magnitude }
     }
 
+    /// A quiet NaN with the sign and the leading bits of one in a wider format.
+    #[inline(always)]
+    pub(crate) fn nan_like(self, bits: u64, wider: Self) -> u64 {
+        let payload =
+            (bits & ((1 << wider.mantissa_bits) - 1)) >> wider.mantissa_bits.saturating_sub(self.mantissa_bits);
+        let sign = if bits & wider.sign() == 0 { 0 } else { self.sign() };
+        sign | (self.overflow() | 1 << (self.mantissa_bits - 1) | payload) << self.padding
+    }
+
     /// With `stays_finite`, what is too large becomes the largest number.
     #[inline(always)]
     pub(crate) fn encode(self, value: f64, rounding: Rounding, stays_finite: bool) -> u64 {

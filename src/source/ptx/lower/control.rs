@@ -114,7 +114,10 @@ impl<'a> Lowering<'a, '_> {
                 self.push(Action::Trap, FREE, &[text], &[]);
             }
             _ => {
-                return Err(unsupported(&format!("a call of `{}`, which the file does not define,", excerpt(name, 80))));
+                return Err(unsupported(&format!(
+                    "a call of `{}`, which the file does not define,",
+                    excerpt(name, 80)
+                )));
             }
         }
         Ok(())

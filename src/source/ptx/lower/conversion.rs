@@ -96,6 +96,15 @@ impl Lowering<'_, '_> {
                     ),
                 }
             }
+            None if from == Type::F64 && to != from || mode.rounding == Rounding::Away => (
+                each(
+                    #[inline(always)]
+                    move |a, _, _| {
+                        if read(a).is_nan() { mode.format.nan_like(a, format) } else { mode.encode(read(a)) }
+                    },
+                ),
+                1,
+            ),
             None => (
                 each(
                     #[inline(always)]

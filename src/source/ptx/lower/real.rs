@@ -200,28 +200,39 @@ impl Lowering<'_, '_> {
         let of = self.take_type()?;
         let (mode, accuracy) = (self.take_mode(of)?, self.take_any(&["approx", "full"]));
         let (sign, is_double) = (mode.format.sign(), of == Type::F64);
-        let (function, count) = match name {
-            "rcp" | "rsqrt" if is_double && mode.flushes => {
-                // These look only at the upper half of a double, and give only that.
-                let (upper, is_root) = (u64::MAX << 32, name == "rsqrt");
-                let inverse = move |x: f64| 1.0 / if is_root { x.sqrt() } else { x };
-                (each(move |a, _, _| mode.encode(inverse(mode.decode(a & upper))) & upper), 1)
-            }
-            "div" if accuracy == Some("approx") && of == Type::F32 => {
-                let is_huge = |b: f32| b.abs() > 1.0 / f32::MIN_POSITIVE;
-                (mode.on_singles(move |a, b, _| if is_huge(b) { a * 0f32.copysign(b) } else { a / b }), 2)
-            }
-            "rsqrt" => (mode.on_numbers(|a, _, _| 1.0 / a.sqrt()), 1),
-            "neg" => (mode.on_bits(move |a, _, _| mode.flush(a) ^ sign), 1),
-            "abs" => (mode.on_bits(move |a, _, _| mode.flush(a) & !sign), 1),
-            "copysign" => (each(move |a, b, _| a & sign | b & !sign), 2),
-            "min" | "max" => return self.extreme(name == "max", mode),
-            _ => match approximated(name) {
-                Some(function) if of == Type::F32 => (mode.on_singles(move |a, _, _| function(a)), 1),
-                Some(function) => (mode.on_numbers(move |a, _, _| function(a as f32).into()), 1),
-                None => rounded(name, mode).ok_or_else(unknown)?,
-            },
-        };
+        let (function, count) =
+            match name {
+                "rcp" | "rsqrt" if is_double && mode.flushes => {
+                    // These look only at the upper half of a double, and give only that.
+                    let (upper, is_root) = (u64::MAX << 32, name == "rsqrt");
+                    let inverse = move |x: f64| 1.0 / if is_root { x.sqrt() } else { x };
+                    (each(move |a, _, _| mode.encode(inverse(mode.decode(a & upper))) & upper), 1)
+                }
+                "div" if accuracy == Some("approx") && of == Type::F32 => {
+                    let is_huge = |b: f32| b.abs() > 1.0 / f32::MIN_POSITIVE;
+                    (mode.on_singles(move |a, b, _| if is_huge(b) { a * 0f32.copysign(b) } else { a / b }), 2)
+                }
+                "rsqrt" => (mode.on_numbers(|a, _, _| 1.0 / a.sqrt()), 1),
+                "neg" | "abs" => {
+                    let (cleared, flipped) = if name == "abs" { (sign, 0) } else { (0, sign) };
+                    // Only these two types change their sign without arithmetic, and so keep a NaN's other bits.
+                    let keeps_nan = is_double || mode.format == Format::BRAIN && !of.is_pair;
+                    let infinity = if keeps_nan { sign } else { mode.encode(f64::INFINITY) };
+                    (
+                        mode.on_bits(move |a, _, _| {
+                            if a & (sign - 1) > infinity { sign - 1 } else { mode.flush(a) & !cleared ^ flipped }
+                        }),
+                        1,
+                    )
+                }
+                "copysign" => (each(move |a, b, _| a & sign | b & !sign), 2),
+                "min" | "max" => return self.extreme(name == "max", mode),
+                _ => match approximated(name) {
+                    Some(function) if of == Type::F32 => (mode.on_singles(move |a, _, _| function(a)), 1),
+                    Some(function) => (mode.on_numbers(move |a, _, _| function(a as f32).into()), 1),
+                    None => rounded(name, mode).ok_or_else(unknown)?,
+                },
+            };
         let cost = match (name, accuracy) {
             // The next instruction does these on the way in.
             ("neg" | "abs", _) => FREE,

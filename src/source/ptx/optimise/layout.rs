@@ -2,8 +2,14 @@
 //!
 //! A warp always runs its hindmost lanes. In this order they then rejoin the others as early as they can.
 
+use std::collections::BTreeSet;
+
 use hashbrown::{HashMap, HashSet};
-use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
+use petgraph::{
+    algo::kosaraju_scc,
+    graphmap::DiGraphMap,
+    visit::{Dfs, Walker},
+};
 
 use crate::{
     source::ptx::code::{Action, Op, Target},
@@ -79,6 +85,22 @@ fn close_loop(blocks: &mut Vec<Block>, members: &[usize], start: usize) -> usize
     end
 }
 
+/// The blocks between a loop and the place where its exits meet, such as the code before a `break`. On a GPU, lanes run
+/// these in the round in which they leave. Exits that meet only at the function's end wait at the longest of them.
+fn ways_out(blocks: &[Block], graph: &DiGraphMap<usize, ()>, inside: &HashSet<usize>) -> BTreeSet<usize> {
+    let exits: BTreeSet<_> =
+        inside.iter().flat_map(|&block| graph.neighbors(block)).filter(|next| !inside.contains(next)).collect();
+    if exits.len() < 2 {
+        return BTreeSet::new();
+    }
+    let ways: Vec<BTreeSet<_>> = exits.into_iter().map(|exit| Dfs::new(graph, exit).iter(graph).collect()).collect();
+    let is_work = |op: &&Op| !matches!(op.action, Action::Jump(_) | Action::Exit | Action::Return);
+    let length = |way: &BTreeSet<usize>| way.iter().flat_map(|&block| &blocks[block]).filter(is_work).count();
+    let common = ways[1..].iter().fold(ways[0].clone(), |common, way| &common & way);
+    let after = ways.iter().max_by_key(|way| length(way)).filter(|_| length(&common) == 0).unwrap_or(&common);
+    ways.iter().flat_map(|way| way - after).collect()
+}
+
 fn order(blocks: &mut Vec<Block>) -> Vec<usize> {
     let (mut order, mut parts) = (Vec::new(), vec![Part::Unordered((0..blocks.len()).collect())]);
     while let Some(part) = parts.pop() {
@@ -96,18 +118,23 @@ fn order(blocks: &mut Vec<Block>) -> Vec<usize> {
                 graph.contains_node(next).then(|| graph.add_edge(block, next, ()));
             }
         }
-        // The last come first, which suits a stack.
-        for component in kosaraju_scc(&graph) {
-            if component.len() == 1 && !graph.contains_edge(component[0], component[0]) {
-                parts.push(Part::Block(component[0]));
+        let (mut ordered, mut taken) = (Vec::new(), HashSet::new());
+        for mut component in kosaraju_scc(&graph).into_iter().rev() {
+            if taken.contains(&component[0]) {
+                continue;
+            } else if component.len() == 1 && !graph.contains_edge(component[0], component[0]) {
+                ordered.push(Part::Block(component[0]));
                 continue;
             }
             let inside: HashSet<_> = component.iter().copied().collect();
             let is_entered =
                 |block| graph.neighbors_directed(block, petgraph::Incoming).any(|from| !inside.contains(&from));
             let start = component.iter().copied().min_by_key(|&block| (!is_entered(block), block)).unwrap_or_default();
-            parts.extend([Part::Block(close_loop(blocks, &component, start)), Part::Unordered(component)]);
+            let end = close_loop(blocks, &component, start);
+            component.extend(ways_out(blocks, &graph, &inside).into_iter().filter(|&block| taken.insert(block)));
+            ordered.extend([Part::Unordered(component), Part::Block(end)]);
         }
+        parts.extend(ordered.into_iter().rev());
     }
     order
 }
