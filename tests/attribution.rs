@@ -128,6 +128,33 @@ fn a_remedy_removes_its_finding() {
 }
 
 #[test]
+fn a_finding_names_the_real_cause() {
+    let cases = [
+        ("load f32 a[i] if i % 8 == 0", "", "sparse"),
+        ("load f32 a[i * 32]", "--grid 4", "strided"),
+        ("load f32 a[0]", "--gpu gtx480", "generation_rule"),
+        ("load f32 a[31 - i]", "--gpu 8800gtx", "generation_rule"),
+        ("load f32 a[i ^ 1]", "--gpu 8800gtx", "generation_rule"),
+        ("load f32 a[i + 1]", "--gpu 8800gtx", "misaligned"),
+        ("atomic f32 a[i * 32]", "--grid 1024 --block 256", "strided"),
+        ("load f32 a[i + n] for n in 0..10", "--grid 1024 --block 256 --set l1.mshr.merge=false", "unmerged"),
+    ];
+    for (statement, options, kind) in cases {
+        assert_eq!(attribution(statement, options)["findings"][0]["kind"], kind, "{statement}");
+    }
+    assert_eq!(attribution("atomic u32 a[i % 65536]", "--grid 1024 --block 256")["findings"], json!([]));
+}
+
+#[test]
+fn a_long_table_keeps_the_instructions_that_findings_name() {
+    let name = "extra/bitonic_sort";
+    let (finding, text) =
+        (recorded(name)["findings"][0].take(), succeeds(&["run", &format!("traces/h100/{name}.wtrace"), "--why"]));
+    assert!(text.contains(&format!("\n  {:04x} ", finding["pc"].as_u64().unwrap())), "{text}");
+    assert!(finding["evidence"].as_str().unwrap().contains("instructions, of which this is the costliest"));
+}
+
+#[test]
 fn explain_tells_what_the_counters_count() {
     let story = |options: &[&str]| succeeds(&[&["explain", "traces/h100/overlap_one_warp.wtrace"], options].concat());
     let sectors = |story: &str, outcome: &str| {

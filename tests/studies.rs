@@ -158,6 +158,42 @@ fn an_interrupted_sweep_goes_on_where_it_stopped() {
 }
 
 #[test]
+fn a_sweep_starts_afresh_when_a_listed_kernel_has_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let [list, kernel, output, partial] =
+        ["kernelslist.g", "kernel-1.traceg", "out.json", "out.json.partial"].map(|name| inside(folder.path(), name));
+    let text = fs::read_to_string("tests/fixtures/pair_sum.traceg").unwrap();
+    fs::write(&list, "kernel-1.traceg\n").and_then(|()| fs::write(&kernel, &text)).unwrap();
+    let arguments = ["sweep", &list, "--vary", "l1.mshr.entries=1:300", "--threads", "1", "-o", &output];
+    let mut first = warpsim(&arguments).stdout(std::process::Stdio::null()).spawn().unwrap();
+    while fs::read_to_string(&partial).map_or(true, |text| text.lines().count() < 3) {
+        assert!(first.try_wait().unwrap().is_none(), "it ended without a checkpoint");
+    }
+    first.kill().and_then(|()| first.wait()).unwrap();
+    fs::write(&kernel, text.replace(" STG", " LDG")).unwrap();
+    let points = json(&arguments)["points"].take();
+    assert_eq!(each(&points, "/total/global/store/requests"), json!(vec![0; 300]));
+}
+
+#[test]
+fn a_sweep_shows_what_a_smaller_pool_does_to_l1_and_occupancy() {
+    let text = succeeds(&["sweep", "traces/h100/transpose_tiled.wtrace", "--vary", "l1.size=32KiB,256KiB"]);
+    assert!(["occupancy", "62.5%", "L1 holds", "512 B"].iter().all(|words| text.contains(words)), "{text}");
+}
+
+#[test]
+fn settings_that_would_do_nothing_are_refused_and_options_override_a_file() {
+    let pattern = "examples/overlap.pattern";
+    assert!(refuses(&["sweep", pattern, "--vary", "define.NOPE=1,2"]).contains("`NOPE`"));
+    assert!(refuses(&["sweep", pattern, "--vary", "block=16,16"]).contains("16x16"));
+    assert!(refuses(&["sweep", pattern, DIRECT, "--vary", "grid=1,2"]).contains("only for .pattern files"));
+    let folder = tempfile::tempdir().unwrap();
+    let plan = inside(folder.path(), "plan.toml");
+    fs::write(&plan, "set.grid = 4").unwrap();
+    assert_eq!(json(&["sweep", &plan, pattern, "--grid", "7"])["points"][0]["load_requests"], 70);
+}
+
+#[test]
 fn dram_requests_are_exported_whole() {
     let folder = tempfile::tempdir().unwrap();
     let [ramulator, dramsim3] = ["r.trace", "d.trace"].map(|name| inside(folder.path(), name));

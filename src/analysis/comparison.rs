@@ -52,8 +52,8 @@ impl Comparison {
             gpu: report.gpu.clone(),
             gpu_checked_against_hardware: report.gpu_checked_against_hardware,
             kernels: report.kernels.len(),
-            measures: measures(&report.total),
-            normalised: normalised(&measures(&report.total), &measures(&runs[0].2.total)),
+            measures: measures(report),
+            normalised: normalised(&measures(report), &measures(&runs[0].2)),
             config: config.clone().into_iter().filter(|(key, _)| differs(key)).collect(),
             total: report.total.clone(),
             notes: report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect(),
@@ -79,9 +79,19 @@ fn same(a: &Value, b: &Value) -> bool {
     a == b || a.as_f64().is_some_and(|a| Some(a) == b.as_f64()) || size(a).is_some_and(|a| Some(a) == size(b))
 }
 
+/// Long paths and lists of settings differ at their ends, so the middle gives way.
+fn heading(text: &str) -> String {
+    let characters: Vec<char> = printable(text).chars().collect();
+    match characters.len() {
+        ..=40 => String::from_iter(characters),
+        all => format!("{}...{}", String::from_iter(&characters[..8]), String::from_iter(&characters[all - 29..])),
+    }
+}
+
 fn change(measure: &Measure, own: &Measures, first: &Measures) -> String {
     match (measure.of(own), measure.of(first)) {
         _ if measure.show(own) == measure.show(first) => "same".into(),
+        _ if !measure.is_in(own) || !measure.is_in(first) => String::new(),
         (own, first) if measure.unit == Unit::Ratio => format!("{:+.1} pt", 100.0 * (own - first)),
         (_, 0.0) => "new".into(),
         (own, first) => format!("{:.2}x", own / first),
@@ -90,7 +100,7 @@ fn change(measure: &Measure, own: &Measures, first: &Measures) -> String {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (first, plain) = (&self.columns[0], |text: &str| [excerpt(text, 40), String::new()]);
+        let (first, plain) = (&self.columns[0], |text: &str| [heading(text), String::new()]);
         let mut rows = vec![self.row("", |column| plain(&column.trace)), self.row("", |column| plain(&column.gpu))];
         if self.columns.iter().any(|column| column.kernels != 1) {
             rows.push(self.row("kernels", |column| plain(&column.kernels.to_string())));

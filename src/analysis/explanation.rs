@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, ops::Range};
 
 use crate::{
     bits::ones,
-    config::Hardware,
+    config::{CoalescingRule, Hardware},
     model::{
         Served, Ticket, Wait,
         watch::journal::{Entry, Fetch, Journal, Visit, Waited},
@@ -249,9 +249,15 @@ impl fmt::Display for Explanation<'_> {
             true => "A later load that finds its sector on the way joins that entry, and sends nothing.",
             false => "On this GPU a later load of that sector sends its own.",
         };
+        let groups = match self.gpu.coalescing.rule {
+            CoalescingRule::Sectors => "",
+            _ => {
+                " Here groups of lanes make separate transactions, so a sector can have several rows. Each lists all of its lanes."
+            }
+        };
         let legend = format!(
             "A miss sends a fetch and opens an MSHR entry, which remembers who waits. {merging} The fill wakes all who wait, and they have \
-             their data {} later. Loads do not block: the warp waits only when it needs a value.",
+             their data {} later. Loads do not block: the warp waits only when it needs a value.{groups}",
             counted(self.gpu.l1.latency_cycles.into(), "cycle")
         );
         f.write_str(&paragraph("", &legend))

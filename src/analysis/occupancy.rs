@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     Config, Result,
-    model::occupancy::{block_registers, block_shared_bytes, limits, occupancy},
+    model::occupancy::{block_registers, block_shared_bytes, limits, most_shared, occupancy},
     report::{Limit, Occupancy},
     text::{bytes, count, counted, printable, table},
     trace::{LANES, Launch},
@@ -64,7 +64,7 @@ impl OccupancyStudy {
             row(Limit::Warps, count(launch.warps() as u64), count(sm.warps.into()), Some(warps)),
             row(Limit::Blocks, count(1), count(sm.blocks.into()), Some(blocks)),
             row(Limit::Registers, count(registers_per_block), count(sm.registers.into()), Some(registers)),
-            row(Limit::SharedMemory, bytes(shared_bytes_per_block), bytes(gpu.shared.size.0), shared_memory),
+            row(Limit::SharedMemory, bytes(shared_bytes_per_block), bytes(most_shared(gpu)), shared_memory),
         ];
         Ok(Self {
             schema: 1,

@@ -1,9 +1,10 @@
 //! What a comparison or a sweep runs: a trace, or a pattern that becomes one for each launch.
 
-use std::{path::Path, sync::Arc};
+use std::{ffi::OsStr, path::Path, sync::Arc};
 
 use crate::{
-    Progress, Result, Trace,
+    Error, Progress, Result, Trace,
+    config::Size,
     report::PatternArray,
     source::{
         self,
@@ -43,6 +44,23 @@ pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
 }
 
 impl PatternLaunch {
+    /// A mistyped constant would look like one that has no effect.
+    pub(crate) fn check_defines<'a>(&self, texts: impl Iterator<Item = &'a Text> + Clone) -> Result<()> {
+        let words = || texts.clone().flat_map(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        self.defines.iter().find(|(name, _)| !words().any(|word| word == name)).map_or(Ok(()), |(name, _)| {
+            Err(Error::input(format!("no pattern uses the constant `{}`; check its spelling", text::excerpt(name, 40))))
+        })
+    }
+
+    /// Takes over whatever `other` sets.
+    pub(crate) fn overlay(&mut self, other: &Self) {
+        (self.grid, self.block) = (other.grid.or(self.grid), other.block.or(self.block));
+        (self.registers, self.shared_bytes) =
+            (other.registers.or(self.registers), other.shared_bytes.or(self.shared_bytes));
+        self.seed = other.seed.or(self.seed);
+        self.defines.extend_from_slice(&other.defines);
+    }
+
     pub(crate) fn write(
         &self,
         text: &Text,
@@ -76,6 +94,18 @@ impl Workload {
         }
     }
 
+    /// Changes with its content, which may come from more files than the one named.
+    pub(crate) fn stamp(&self) -> (u64, u32) {
+        match self {
+            Self::Trace(trace) => (trace.file_bytes(), trace.checksum()),
+            Self::Pattern(text) => (text.content.len() as u64, crc32fast::hash(text.content.as_bytes())),
+        }
+    }
+
+    pub(crate) fn pattern(&self) -> Option<&Text> {
+        if let Self::Pattern(text) = self { Some(text) } else { None }
+    }
+
     pub(crate) fn trace(&self, launch: &PatternLaunch, progress: Progress) -> Result<Arc<Trace>> {
         match self {
             Self::Trace(trace) => Ok(trace.clone()),
@@ -86,7 +116,11 @@ impl Workload {
 
 /// Short names for `paths`: their files' names without endings, unless two would be alike.
 pub(crate) fn labels(paths: &[&Path]) -> Vec<String> {
-    let stem = |path: &Path| path.file_prefix().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+    let stem = |path: &Path| {
+        let is_packed = path.extension().is_some_and(|ending| ["xz", "zst", "gz"].map(OsStr::new).contains(&ending));
+        let plain = if is_packed { path.with_extension("") } else { path.to_owned() };
+        plain.file_stem().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+    };
     let is_ambiguous = |path: &Path| paths.iter().any(|other| *other != path && stem(other) == stem(path));
     paths.iter().map(|path| if is_ambiguous(path) { path.display().to_string() } else { stem(path) }).collect()
 }
@@ -98,4 +132,8 @@ pub(crate) fn dimensions(text: &str) -> std::result::Result<[u32; 3], &'static s
         *sides.get_mut(axis).ok_or(cure)? = side.trim().parse().ok().filter(|&n| n > 0 && !is_thousands).ok_or(cure)?;
     }
     Ok(sides)
+}
+
+pub(crate) fn shared_bytes(text: &str) -> std::result::Result<u32, String> {
+    Size::parse(text)?.0.try_into().map_err(|_| "no block has that much shared memory".into())
 }

@@ -68,7 +68,10 @@ impl Compare {
     fn configs(&self, matches: &ArgMatches) -> Result<Vec<Config>> {
         let preset = |text: &String| {
             let mut words = text.split(',');
-            Config::preset(words.next().unwrap_or_default())?.with(words.chain(self.set.iter().map(String::as_str)))
+            if words.clone().skip(1).any(|word| !word.contains('=')) {
+                return Err(Error::input("only KEY=VALUE can follow a GPU's name; repeat --gpu for another GPU"));
+            }
+            Config::preset(words.next().unwrap_or_default())?.with(self.set.iter().map(String::as_str).chain(words))
         };
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let files = positions("config").zip(self.config.iter().map(|path| Config::load(path)?.with(&self.set)));

@@ -14,7 +14,7 @@ pub(super) struct Occupancy {
     #[arg(long, value_name = "N")]
     registers: u32,
     /// Static and dynamic shared memory for each block
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = crate::analysis::workload::shared_bytes)]
     shared_bytes: u32,
     #[command(flatten)]
     gpu: GpuOptions,

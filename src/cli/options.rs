@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use super::{Output, progress};
 use crate::{
     Config, Error, Report, Result, Simulation, Trace,
-    analysis::workload::{PatternLaunch, dimensions},
+    analysis::workload::{PatternLaunch, dimensions, shared_bytes},
     draft::Draft,
     source::{self, pattern::parse_number},
     text,
@@ -64,7 +64,7 @@ pub(super) struct PatternOptions {
     #[arg(long, value_name = "N")]
     registers: Option<u32>,
     /// Shared memory for each block [default: what the shared arrays take]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = shared_bytes)]
     shared_bytes: Option<u32>,
     /// Give a constant a value; can be repeated
     #[arg(short = 'D', long, value_name = "NAME=VALUE", value_parser = definition)]

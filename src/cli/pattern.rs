@@ -6,7 +6,12 @@ use super::{
     progress,
     reporting::{Extras, Reporting},
 };
-use crate::{Result, analysis::workload::read_pattern, source::pattern::Text, trace::TraceWriter};
+use crate::{
+    Result,
+    analysis::workload::{is_pattern, read_pattern},
+    source::pattern::Text,
+    trace::TraceWriter,
+};
 
 /// Simulate an access pattern that you type, with no trace
 #[derive(clap::Args)]
@@ -17,16 +22,16 @@ Example:
 Statements:
   load|store|atomic [global|shared|local|const] TYPE [ca|cg|cs|lu|cv|nc] [dependent] ARRAY[INDEX]
   barrier,  compute N,  STATEMENT for n in 0..10,  STATEMENT if tid < 9,  for ... { },  if ... { }
-Indices are C expressions over i, tid, lane, warp, threadIdx.x and its kin, and random(n).")]
+Indices are C expressions over i, tid, lane, warp, threadIdx.x and its kin, min, max and random(n).")]
 pub(super) struct Pattern {
-    /// What every thread does, in order
+    /// What every thread does, in order, or a .pattern file
     #[arg(required_unless_present = "file")]
     statements: Vec<String>,
     /// Read the statements from a file instead
     #[arg(short, long, conflicts_with = "statements")]
     file: Option<PathBuf>,
     /// Write the trace, and do not simulate it
-    #[arg(short, long, value_name = "OUT.wtrace")]
+    #[arg(short, long, value_name = "OUT.wtrace", conflicts_with_all = Reporting::OUTPUTS)]
     output: Option<PathBuf>,
     #[command(flatten)]
     reporting: Reporting,
@@ -36,7 +41,9 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let (file, launch) = (self.file.as_deref(), self.launch.launch());
+        let named = Some(Path::new(self.statements.first().map_or("", |first| first)))
+            .filter(|path| self.statements.len() == 1 && is_pattern(path));
+        let (file, launch) = (self.file.as_deref().or(named), self.launch.launch());
         let text = file.map_or_else(|| Ok(Text { file: None, content: self.statements.join("\n") }), read_pattern)?;
         if let Some(path) = &self.output {
             options::check_outputs(file.into_iter(), [path])?;

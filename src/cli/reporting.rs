@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -44,7 +45,7 @@ pub(super) struct Reporting {
     /// Show this source file's text beside its lines' costs; can be repeated
     #[arg(long, value_name = "FILE", help_heading = "Saying why")]
     source: Vec<PathBuf>,
-    /// Also write all of that, with pictures, as one page that works offline
+    /// Also write the findings and breakdowns, with pictures, as one page that works offline
     #[arg(long, value_name = "FILE", help_heading = "Saying why")]
     html: Option<PathBuf>,
     /// Write DRAM's requests for Ramulator 2's LoadStoreTrace front end
@@ -67,6 +68,9 @@ pub(super) struct Extras<'a> {
 }
 
 impl Reporting {
+    /// The options that only a simulation can honour.
+    pub(super) const OUTPUTS: [&str; 7] = ["why", "by", "misses", "source", "html", "ramulator", "dramsim3"];
+
     /// Refuses an output that cannot be written, before any work is done.
     pub(super) fn prepare(&self, input: Option<&Path>) -> Result<Config> {
         let inputs = input.into_iter().chain(self.source.iter().chain(self.simulation.gpu.file()).map(AsRef::as_ref));
@@ -81,7 +85,7 @@ impl Reporting {
             by: self.by.clone(),
             sources: Sources::read(&self.source)?,
         };
-        extras.source.into_iter().for_each(|(path, text)| detail.sources.add(path, text));
+        extras.source.into_iter().for_each(|(path, text)| detail.sources.add_own(path, text));
         if detail.is_empty() && !self.source.is_empty() {
             detail.by.push(By::Line);
         }
@@ -104,6 +108,7 @@ impl Reporting {
         };
         report.kernels.iter_mut().for_each(|kernel| kernel.pattern_arrays = extras.arrays.clone());
         exports.into_iter().try_for_each(DramTrace::finish)?;
+        detail.sources.doubts(&report).iter().for_each(|doubt| _ = writeln!(std::io::stderr(), "warning: {doubt}"));
         if let Some(path) = &self.html {
             Draft::write(path, &html::run_page(&report, config, &detail.sources))?;
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 pub(crate) struct Size(pub u64);
 
 impl Size {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let number = number.trim();
         let shift = match unit.trim().to_lowercase().as_str() {

@@ -20,7 +20,7 @@ fn shares_pool(gpu: &Hardware) -> bool {
     gpu.shared.in_l1 && gpu.has_l1()
 }
 
-fn most_shared(gpu: &Hardware) -> u64 {
+pub(crate) fn most_shared(gpu: &Hardware) -> u64 {
     gpu.shared.size.0.min(if shares_pool(gpu) { gpu.l1.size.0 - least_l1(gpu) } else { u64::MAX })
 }
 

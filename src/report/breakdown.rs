@@ -81,7 +81,7 @@ impl Detail {
 
     pub(super) fn write(&self, f: &mut Formatter, attribution: &Attribution) -> fmt::Result {
         for by in self.breakdowns(attribution) {
-            let parts = shortened(attribution.parts(by));
+            let parts = shortened(attribution.parts(by), &attribution.findings);
             let rows = || parts.iter().chain([&attribution.total]);
             let name = |part: &Part| match self.sources.line(part).filter(|_| by == By::Line) {
                 Some(source) => format!("  {}  {}", excerpt(&part.name, 30), excerpt(source, 40)),
@@ -108,13 +108,21 @@ impl Detail {
     }
 }
 
-fn shortened(parts: &[Part]) -> Vec<Part> {
+/// Keeps the parts that findings name, and then the costliest.
+fn shortened(parts: &[Part], findings: &[Finding]) -> Vec<Part> {
     let mut ranked: Vec<_> = parts.iter().enumerate().collect();
     if parts.len() <= MOST_ROWS {
         return parts.to_vec();
     }
-    ranked
-        .sort_by_key(|(_, part)| std::cmp::Reverse((part.cost.stall_cycles, part.cost.sectors + part.cost.wavefronts)));
+    let is_named = |part: &Part| {
+        let place = (&part.file, part.line);
+        findings.iter().any(|at| {
+            if part.pc.is_some() { at.pc == part.pc } else { at.line.is_some() && (&at.file, at.line) == place }
+        })
+    };
+    ranked.sort_by_key(|(_, part)| {
+        std::cmp::Reverse((is_named(part), part.cost.stall_cycles, part.cost.sectors + part.cost.wavefronts))
+    });
     let rest = ranked.split_off(MOST_ROWS - 1);
     let mut others =
         Part { name: format!("{}, listed by --format csv", counted(rest.len() as u64, "other")), ..Part::default() };

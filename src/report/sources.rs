@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Part, attribution::file_name};
+use super::{Part, Report, attribution::file_name};
 use crate::{Result, text};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -16,21 +16,44 @@ pub(crate) struct Sources(Vec<Source>);
 struct Source {
     name: String,
     lines: Vec<String>,
+    /// Whether the trace was made from this very text.
+    #[serde(skip)]
+    is_own: bool,
+}
+
+impl Source {
+    fn new(path: &Path, content: &str, is_own: bool) -> Self {
+        let lines = content.lines().map(|line| text::printable(&line.replace('\t', "    "))).collect();
+        Self { name: file_name(&path.to_string_lossy()).to_owned(), lines, is_own }
+    }
 }
 
 impl Sources {
     /// A path in a trace is never opened: a page could carry the file to people who should not see it.
     pub(crate) fn read(paths: &[PathBuf]) -> Result<Self> {
-        let mut sources = Self::default();
-        for path in paths {
-            sources.add(path, &text::read(path, "source file", MAX_FILE_BYTES)?);
-        }
-        Ok(sources)
+        let read = |path: &PathBuf| Ok(Source::new(path, &text::read(path, "source file", MAX_FILE_BYTES)?, false));
+        paths.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn add(&mut self, path: &Path, content: &str) {
-        let lines = content.lines().map(|line| text::printable(&line.replace('\t', "    "))).collect();
-        self.0.push(Source { name: file_name(&path.to_string_lossy()).to_owned(), lines });
+    pub(crate) fn add_own(&mut self, path: &Path, content: &str) {
+        self.0.insert(0, Source::new(path, content, true));
+    }
+
+    /// Names the user's files that no line belongs to, or only by a guess.
+    pub(crate) fn doubts(&self, report: &Report) -> Vec<String> {
+        let lines = || report.kernels.iter().flat_map(|kernel| &kernel.attribution).flat_map(|costs| &costs.lines);
+        let doubt = |(position, source): (usize, &Source)| {
+            let name = text::printable(&source.name);
+            match lines().find(|part| self.position(part) == Some(position)) {
+                _ if source.is_own => None,
+                None => Some(format!("{name} is not shown, because the trace has no line from it")),
+                Some(part) => part
+                    .file
+                    .is_none()
+                    .then(|| format!("the trace names no source file, so its lines are taken to be those of {name}")),
+            }
+        };
+        self.0.iter().enumerate().filter_map(doubt).collect()
     }
 
     /// The file of that name. For a trace that names none, the first.

@@ -84,6 +84,10 @@ impl Trace {
         self.bytes.len() as u64
     }
 
+    pub(crate) fn checksum(&self) -> u32 {
+        crc32fast::hash(&self.bytes)
+    }
+
     /// Launches, copies and allocations, in program order.
     pub fn events(&self) -> &[Event] {
         &self.events

@@ -65,6 +65,12 @@ impl Gain {
                 [format!("The working set is just over {level}"), evidence, remedy.into()],
             );
         }
+        if level == "L1" && !case.units.gpu.l1.mshr.merge {
+            let remedy =
+                "Merging is switched off. `l1.mshr.merge=true` lets a load wait for a fetch that is under way.";
+            let title = "Loads fetch sectors that are already on their way";
+            return finding("unmerged", Weight::Time(cost), culprit, [title.into(), evidence, remedy.into()]);
+        }
         let remedy = "Lines crowd some sets, or writes remove them. Leave more room with a smaller tile, and avoid strides that are large powers of two.";
         finding(
             "cache_conflicts",

@@ -2,9 +2,12 @@
 
 use super::{Case, Entry, Finding, Group, Weight, finding, shape::Shape};
 use crate::{
+    bits::ones,
+    config::{CoalescingRule, Hardware},
+    model::watch::Sample,
     report::{Counters, ratio},
     text::{bytes, count, percent},
-    trace::{Operation, Space},
+    trace::{Instruction, Operation, Space},
 };
 
 pub(super) fn find(case: &Case) -> Vec<Finding> {
@@ -12,11 +15,14 @@ pub(super) fn find(case: &Case) -> Vec<Finding> {
     let in_space = |entry: &Entry, space| entry.instruction.is_some_and(|(_, instruction)| instruction.space == space);
     let excess = |entry: &Entry| {
         let accesses = entry.counters.accesses();
-        let is_plain = in_space(entry, Space::Global) && entry.counters.global.atomic.requests == 0;
-        if is_plain { (accesses.bytes_moved / sector).saturating_sub(accesses.ideal_sectors) } else { 0 }
+        if in_space(entry, Space::Global) {
+            (accesses.bytes_moved / sector).saturating_sub(accesses.ideal_sectors)
+        } else {
+            0
+        }
     };
     let stores = |entry: &Entry| entry.counters.global.store.requests;
-    let shape = |instruction: &crate::trace::Instruction, sample: &_| Shape::of(sample, instruction.width);
+    let shape = |instruction: &Instruction, sample: &_| (plural(instruction), Shape::of(sample, instruction.width));
     let mut findings: Vec<_> = case.groups(excess, shape).iter().filter_map(|group| uncoalesced(case, group)).collect();
     findings.extend(case.groups(stores, shape).iter().filter_map(overwritten));
     findings.extend(local_memory(case, |entry| {
@@ -25,11 +31,44 @@ pub(super) fn find(case: &Case) -> Vec<Finding> {
     findings
 }
 
-fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> Option<Finding> {
+fn plural(instruction: &Instruction) -> &'static str {
+    match instruction.operation {
+        Operation::Store | Operation::BulkStore => "Stores",
+        Operation::Atomic | Operation::Reduction => "Atomics",
+        _ => "Loads",
+    }
+}
+
+/// What an older generation demands of a request that starts on a boundary, or has one address.
+fn unmet_rule(gpu: &Hardware, sample: &Sample, width: u8) -> Option<&'static str> {
+    let (boundary, rule) = match gpu.coalescing.rule {
+        CoalescingRule::Sectors => return None,
+        CoalescingRule::StrictHalfWarps => (
+            16 * u64::from(width),
+            "Here lane k of a half-warp must have word k of a segment, and a word must be 4, 8 or 16 B. Load in that order, and share or reorder the values in shared memory.",
+        ),
+        CoalescingRule::ShrinkingHalfWarps => (
+            16 * u64::from(width),
+            "Here each half-warp moves at least 32 B of its own. Give each lane 4 B or more, and keep a common value in constant or shared memory.",
+        ),
+        CoalescingRule::Lines => (
+            gpu.line.0.min(32 * u64::from(width)),
+            "Here a load through L1 moves whole lines. Give each lane 4 B or more, or skip L1 with `.cg`, and keep a common value in constant memory.",
+        ),
+        CoalescingRule::LaneGroups => {
+            (gpu.sector.0, "Here each group of lanes looks up its own sectors. Keep a common value in constant memory.")
+        }
+    };
+    let first = ones(sample.mask).map(|lane| sample.addresses[lane]).min()?;
+    (first.is_multiple_of(boundary) || Shape::of(sample, width) == Shape::Same).then_some(rule)
+}
+
+fn uncoalesced(case: &Case, group @ Group { instruction, sample, counters, .. }: &Group) -> Option<Finding> {
     let (units, accesses, Counters { l1, dram, .. }) = (&case.units, counters.accesses(), counters);
     let (sector, ideal, dram_bytes) = (units.gpu.sector.0, accesses.ideal_sectors, dram.read_bytes + dram.write_bytes);
     let (sectors, wasted_dram) = (accesses.bytes_moved / sector, dram_bytes.saturating_sub(ideal * sector));
-    let in_l2 = units.l2(l1.read_sectors.saturating_sub(ideal), l1.write_sectors.saturating_sub(ideal));
+    let in_l2 =
+        units.l2(l1.read_sectors.saturating_sub(ideal), (l1.write_sectors + l1.atomic_sectors).saturating_sub(ideal));
     let cost = units.l1(sectors - ideal).max(in_l2).max(units.dram(wasted_dram));
     let each = |sectors| ratio(sectors, accesses.requests);
     let mut evidence = format!(
@@ -48,8 +87,8 @@ fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> 
             count(dram.partial_write_read_sectors)
         );
     }
-    let what =
-        if matches!(instruction.operation, Operation::Store | Operation::BulkStore) { "Stores" } else { "Loads" };
+    evidence += &group.scope();
+    let what = plural(instruction);
     let (kind, title, remedy) = match Shape::of(sample, instruction.width) {
         Shape::Strided(stride) => (
             "strided",
@@ -66,9 +105,17 @@ fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> 
             format!("{what} with scattered lanes"),
             "Sort or bin the indices so that a warp's lanes share sectors, or let a whole warp work on one row or record.",
         ),
+        Shape::Sparse => (
+            "sparse",
+            format!("{what} by {} lanes of a warp, with holes between them", sample.mask.count_ones()),
+            "Store the elements that are used next to each other, and give them to neighbouring threads.",
+        ),
+        _ if let Some(rule) = unmet_rule(units.gpu, sample, instruction.width) => {
+            ("generation_rule", format!("{what} that this generation cannot coalesce"), rule)
+        }
         Shape::Contiguous | Shape::Same => (
             "misaligned",
-            format!("{what} that start inside a sector"),
+            format!("{what} that start off a boundary"),
             "Start each warp's run on a boundary of 32 B, or of a whole segment on older GPUs: pad rows, or shift the index.",
         ),
     };
@@ -76,7 +123,7 @@ fn uncoalesced(case: &Case, Group { instruction, sample, counters }: &Group) -> 
 }
 
 /// Cheap, but seldom meant.
-fn overwritten(Group { instruction, sample, counters }: &Group) -> Option<Finding> {
+fn overwritten(Group { instruction, sample, counters, .. }: &Group) -> Option<Finding> {
     let stores = &counters.global.store;
     let is_whole_warp = Shape::of(sample, instruction.width) == Shape::Same && sample.mask == u32::MAX;
     is_whole_warp.then(|| {

@@ -31,8 +31,14 @@ fn mshrs(case: &Case, busiest: &str, busy: f64) -> Option<Finding> {
         (stalls.lines, "every line of L1 awaits a fetch".to_owned()),
     ];
     let (_, limit) = limits.into_iter().max_by_key(|(cycles, _)| *cycles)?;
-    let evidence = format!("Warps spend {} of their time waiting for L1 while {limit}. {busiest}", percent(share));
-    let remedy = "Touch fewer lines with each request, by coalescing, so that an entry brings more data. More warps will not help.";
+    let evidence = format!("Warps spend {} of their time waiting while {limit}. {busiest}", percent(share));
+    let loads = &counters.global.load;
+    let remedy = match loads.bytes_moved < 2 * loads.ideal_sectors * gpu.sector.0 {
+        true => "The loads are coalesced already, so only fewer misses or more entries will help. More warps will not.",
+        false => {
+            "Touch fewer lines with each request, by coalescing, so that an entry brings more data. More warps will not help."
+        }
+    };
     let culprit = case.culprit(|entry| entry.counters.warp_cycles.mshrs);
     (share > 0.25).then(|| {
         finding(

@@ -7,7 +7,7 @@ mod serialisation;
 mod shape;
 mod units;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use units::Units;
 
@@ -20,7 +20,7 @@ use crate::{
 
 /// A smaller share of the time is within the model's error.
 const LEAST_COST: f64 = 0.1;
-/// One block's time is all latency, so there an access counts if it takes this many times the ideal.
+/// A launch that leaves SMs empty is mostly latency, so there an access counts if it takes this many times the ideal.
 const LEAST_FACTOR: f64 = 2.0;
 const MOST_FINDINGS: usize = 5;
 
@@ -36,6 +36,21 @@ struct Group<'a> {
     instruction: &'a Instruction,
     sample: &'a Sample,
     counters: Counters,
+    /// Each account's instruction and costliest request.
+    members: Vec<(&'a Instruction, &'a Sample)>,
+}
+
+impl Group<'_> {
+    /// Without source lines a finding names one instruction, though its figures are the group's.
+    fn scope(&self) -> String {
+        let instructions = self.members.iter().map(|(instruction, _)| instruction.pc).collect::<BTreeSet<_>>().len();
+        match self.instruction.line {
+            None if instructions > 1 => {
+                format!(" These figures cover {instructions} instructions, of which this is the costliest.")
+            }
+            _ => String::new(),
+        }
+    }
 }
 
 pub(super) fn find(study: &Study, entries: &[Entry]) -> Vec<Finding> {
@@ -53,7 +68,7 @@ pub(super) fn find(study: &Study, entries: &[Entry]) -> Vec<Finding> {
 }
 
 impl<'a> Case<'a> {
-    /// Groups the accounts that have a `weight` by source line, kind of access and `key`.
+    /// Groups the accounts that have a `weight` by source line, space and `key`.
     fn groups<K: Ord>(
         &self,
         weight: impl Fn(&Entry) -> u64,
@@ -63,10 +78,11 @@ impl<'a> Case<'a> {
         for (entry, weight) in self.entries.iter().map(|entry| (entry, weight(entry))).filter(|(_, weight)| *weight > 0)
         {
             let (Some((_, instruction)), Some(sample)) = (entry.instruction, entry.costliest) else { continue };
-            let place = (&instruction.file, instruction.line, instruction.space as u8, instruction.returns_value());
-            let new = (0, Group { instruction, sample, counters: Counters::default() });
+            let place = (&instruction.file, instruction.line, instruction.space as u8);
+            let new = (0, Group { instruction, sample, counters: Counters::default(), members: Vec::new() });
             let (most, group) = groups.entry((place, key(instruction, sample))).or_insert(new);
             group.counters += entry.counters;
+            group.members.push((instruction, sample));
             if weight > *most {
                 (*most, group.instruction, group.sample) = (weight, instruction, sample);
             }
@@ -76,7 +92,11 @@ impl<'a> Case<'a> {
 
     /// For an access that takes `factor` times the ideal.
     fn weigh(&self, cost: f64, factor: f64) -> Weight {
-        if self.units.report.blocks == 1 && factor >= LEAST_FACTOR { Weight::Always(cost) } else { Weight::Time(cost) }
+        if self.units.sms < self.units.gpu.sm.count.into() && factor >= LEAST_FACTOR {
+            Weight::Always(cost)
+        } else {
+            Weight::Time(cost)
+        }
     }
 
     /// The first instruction with the greatest `weight`.

@@ -1,6 +1,6 @@
 //! Instructions that take extra passes: for banks, for constants, or for atomics on one address.
 
-use super::{Case, Entry, Finding, Group, Weight, finding};
+use super::{Case, Entry, Finding, Group, Weight, finding, shape::Shape};
 use crate::{
     bits::ones,
     config::SharedConfig,
@@ -12,6 +12,8 @@ use crate::{
 
 /// More than this many elements a row is no longer padding.
 const MOST_PADDING: u64 = 8;
+/// With fewer updates than this for each sector, they seldom meet.
+const LEAST_TURNS: u64 = 16;
 
 pub(super) fn find(case: &Case) -> Vec<Finding> {
     let groups = |weight: fn(&Entry) -> u64| case.groups(weight, |_, _| ());
@@ -29,13 +31,15 @@ fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Grou
     let (shared, extra) = (&counters.shared, counters.serialisation.shared_banks);
     let each = |passes| ratio(passes, shared.requests);
     let evidence = format!(
-        "A request takes {:.1} passes over the banks where {:.1} would do: {} extra passes in all.",
+        "A request takes {:.1} passes over the banks where {:.1} would do: {} extra passes in all.{}",
         each(shared.wavefronts),
         each(shared.wavefronts - extra),
-        count(extra)
+        count(extra),
+        group.scope()
     );
     let remedy = match padding(group, &case.units.gpu.shared).filter(|_| instruction.space == Space::Shared) {
-        Some((row, pad)) => format!("Pad each row of {} B by {pad} B, to {} B. That removes the conflict.", count(row), count(row + pad)),
+        _ if Shape::of(group.sample, instruction.width) == Shape::Contiguous => format!("This GPU's banks conflict even for neighbouring elements of {} B. Give each lane one word of 4 B at a time.", instruction.width),
+        Some((row, pad)) => format!("Pad each row of {} B by {pad} B, to {} B. That removes the conflict from the costliest requests.", count(row), count(row + pad)),
         None => "No padding of rows removes it. Swizzle the index with an XOR, or give neighbouring lanes neighbouring words.".into(),
     };
     finding(
@@ -46,8 +50,8 @@ fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Grou
     )
 }
 
-/// A row's bytes, and the fewest more with which the costliest request has no conflict under the GPU's own bank rule.
-fn padding(Group { instruction, sample, .. }: &Group, config: &SharedConfig) -> Option<(u64, u64)> {
+/// A row's bytes, and the fewest more with which no instruction's costliest request has a conflict under the GPU's own bank rule.
+fn padding(Group { instruction, sample, members, .. }: &Group, config: &SharedConfig) -> Option<(u64, u64)> {
     let (width, all_banks) = (u64::from(instruction.width).max(4), 4 * u64::from(config.banks));
     let mut addresses: Vec<_> = ones(sample.mask).map(|lane| sample.addresses[lane]).collect();
     addresses.sort_unstable();
@@ -60,12 +64,15 @@ fn padding(Group { instruction, sample, .. }: &Group, config: &SharedConfig) -> 
         .min()
         .filter(|&pitch| (all_banks / 2..=u32::MAX.into()).contains(&pitch));
     let is_free = |&(row, pad): &(u64, u64)| {
-        let padded = sample
-            .addresses
-            .map(|address| address.wrapping_add((address.wrapping_sub(addresses[0]) / row).wrapping_mul(pad)));
-        let wavefronts =
-            Wavefronts::of(instruction, &Lanes { mask: sample.mask, layout: Layout::Offsets(padded) }, 0, config);
-        wavefronts.taken - wavefronts.repeats == wavefronts.ideal
+        members.iter().all(|(instruction, sample)| {
+            let first = ones(sample.mask).map(|lane| sample.addresses[lane]).min().unwrap_or(0);
+            let padded = sample
+                .addresses
+                .map(|address| address.wrapping_add((address.wrapping_sub(first) / row).wrapping_mul(pad)));
+            let wavefronts =
+                Wavefronts::of(instruction, &Lanes { mask: sample.mask, layout: Layout::Offsets(padded) }, 0, config);
+            wavefronts.taken - wavefronts.repeats == wavefronts.ideal
+        })
     };
     pitch
         .into_iter()
@@ -107,8 +114,8 @@ fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Fi
         let own = case.entries.iter().filter(|entry| entry.instruction.is_some_and(|(_, own)| own == *instruction));
         let lines =
             own.filter_map(|entry| entry.lines).map(|(low, high)| high - low + 1).sum::<u64>().min(global.transactions);
-        let in_turn =
-            (global.transactions + repeats).saturating_sub(lines * case.units.gpu.line.0 / case.units.gpu.sector.0);
+        let sectors = (lines * case.units.gpu.line.0 / case.units.gpu.sector.0).min(global.transactions);
+        let in_turn = Some(global.transactions + repeats - sectors).filter(|&turns| turns >= LEAST_TURNS * sectors)?;
         let evidence = format!(
             "{} lane updates fall within {}, and L2 takes those of one sector in turn.",
             count(global.lane_accesses),

@@ -11,6 +11,8 @@ pub(super) enum Shape {
     /// Several lanes, all at one address.
     Same,
     Contiguous,
+    /// Lanes are in order, and inactive ones leave holes.
+    Sparse,
     /// Bytes from one lane to the next.
     Strided(u64),
     /// Contiguous runs of so many bytes, so far apart.
@@ -29,10 +31,12 @@ impl Shape {
         };
         let (stride, pitch, is_one_row) =
             (stride.unsigned_abs(), pitch.unsigned_abs(), ones(sample.mask).all(|lane| lane >> row_bits == 0));
+        let from_first = u64::from(sample.mask) >> sample.mask.trailing_zeros();
         match stride {
             0 if is_one_row && sample.mask.count_ones() > 1 => Self::Same,
             _ if stride > width => Self::Strided(stride),
-            _ if is_one_row => Self::Contiguous,
+            _ if is_one_row && !(from_first + 1).is_power_of_two() => Self::Sparse,
+            _ if is_one_row || stride > 0 && pitch == stride << row_bits => Self::Contiguous,
             _ => Self::Rows { bytes: (stride << row_bits).max(width), pitch },
         }
     }

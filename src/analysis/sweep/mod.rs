@@ -62,10 +62,11 @@ impl Sweep<'_> {
     /// `importing` is told of each trace's import, and `progress` of the points done.
     pub(crate) fn run(&self, importing: Progress, progress: Progress) -> Result<Results> {
         let (plan, combinations, baseline) = (self.plan, self.plan.combinations()?, self.plan.baseline_positions()?);
-        let keys = plan.fixed.iter().map(|(key, _)| key).chain(plan.varied.iter().map(|(key, _)| key));
-        let wants_pattern =
-            plan.launch != PatternLaunch::default() || keys.into_iter().any(|key| plan::is_for_patterns(key));
-        if wants_pattern && !plan.traces.iter().any(|path| is_pattern(path)) {
+        let sets_launch =
+            plan.launch != PatternLaunch::default() || plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key));
+        let varies_launch = plan.varied.iter().any(|(key, _)| plan::is_for_patterns(key));
+        let patterns = plan.traces.iter().filter(|path| is_pattern(path)).count();
+        if sets_launch && patterns == 0 || varies_launch && patterns < plan.traces.len() {
             return Err(Error::input(
                 "a recorded trace has its own grid, block and constants; set those only for .pattern files",
             ));
@@ -78,11 +79,13 @@ impl Sweep<'_> {
             return Err(Error::input(first));
         }
         let workloads = plan.traces.iter().map(|path| Workload::open(path, importing)).collect::<Result<Vec<_>>>()?;
+        let texts = workloads.iter().filter_map(Workload::pattern);
+        resolved.iter().flatten().take(1).try_for_each(|(_, launch)| launch.check_defines(texts.clone()))?;
         let (mut subjects, mut known, mut points) = (Vec::new(), HashMap::new(), Vec::new());
         // A new build may give other results, or have other policies.
         let program = checkpoint::stamp(&std::env::current_exe().unwrap_or_default());
         for (position, (workload, path)) in workloads.iter().zip(&plan.traces).enumerate() {
-            let stamp = checkpoint::key((&program, checkpoint::stamp(path), &plan.kernels));
+            let stamp = checkpoint::key((&program, self.checkpoint.map(|_| workload.stamp()), &plan.kernels));
             points.extend(resolved.iter().map(|resolved| {
                 let (config, launch) = resolved.as_ref().map_err(String::clone)?;
                 let launch = if is_pattern(path) { launch.clone() } else { PatternLaunch::default() };
@@ -146,8 +149,8 @@ impl Sweep<'_> {
             let trace = subject.trace.get_or_init(|| subject.workload.trace(&subject.launch, &|_, _| true)).clone()?;
             let report =
                 Simulation::new(&trace, config).kernels(trace.select(&self.plan.kernels)?).threads(threads).run()?;
-            let notes = report.kernels.into_iter().flat_map(|kernel| kernel.notes).collect();
-            Ok(Outcome { measures: measures(&report.total), total: serde_json::json!(report.total), notes })
+            let notes = report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect();
+            Ok(Outcome { measures: measures(&report), total: serde_json::json!(report.total), notes })
         };
         let outcome = checked(simulate())?;
         self.checkpoint

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use hashbrown::HashSet;
 use toml::{Table, Value};
 
 use crate::{
     Config, Error, Result,
-    analysis::workload::{PatternLaunch, dimensions},
+    analysis::workload::{PatternLaunch, dimensions, shared_bytes},
     source::pattern::parse_number,
     text::{self, count, excerpt},
 };
@@ -79,6 +80,9 @@ impl Plan {
         );
         let mistake = match values.len() {
             0 => "has no values; list some, as in l1.size=32KiB,64KiB",
+            all if values.iter().collect::<HashSet<_>>().len() < all => {
+                "has a value twice; list each once, and write two dimensions as 16x16"
+            }
             _ if self.varied.iter().any(|(known, _)| *known == key) => "is varied twice; list all its values once",
             _ => return Ok(self.varied.push((key, values))),
         };
@@ -106,10 +110,7 @@ impl Plan {
         let (table, key) = full_key.split_once('.').unwrap_or((full_key, ""));
         let (table, key) = (table.to_lowercase(), tidy_key(key));
         let plain = |value: &Value| match value.as_str().map(str::trim) {
-            Some(file)
-                if table == "traces"
-                    || key == "gpu" && !Config::presets().any(|name| name.eq_ignore_ascii_case(file)) =>
-            {
+            Some(file) if table == "traces" || key == "gpu" && file.contains(['.', '/']) => {
                 folder.join(file).display().to_string()
             }
             Some(text) => text.to_owned(),
@@ -187,9 +188,17 @@ impl Plan {
         )
     }
 
+    /// Options such as `--grid` come after the fixed settings, which may be a file's.
     pub(super) fn launch(&self, varied: &[Setting]) -> Result<PatternLaunch> {
-        let mut launch = self.launch.clone();
-        for (key, value) in self.fixed.iter().chain(varied).filter(|(key, _)| is_for_patterns(key)) {
+        let mut launch = Self::launch_of(&self.fixed)?;
+        launch.overlay(&self.launch);
+        launch.overlay(&Self::launch_of(varied)?);
+        Ok(launch)
+    }
+
+    fn launch_of(settings: &[Setting]) -> Result<PatternLaunch> {
+        let mut launch = PatternLaunch::default();
+        for (key, value) in settings.iter().filter(|(key, _)| is_for_patterns(key)) {
             let refuse = |cure: &str| Error::input(format!("{key}={}: {cure}", excerpt(value, 60)));
             let number = || parse_number(value).ok_or_else(|| refuse("write a whole number"));
             let small = || u32::try_from(number()?).map_err(|_| refuse("write a whole number, 0 or more"));
@@ -197,7 +206,7 @@ impl Plan {
                 "grid" => launch.grid = Some(dimensions(value).map_err(refuse)?),
                 "block" => launch.block = Some(dimensions(value).map_err(refuse)?),
                 "registers" => launch.registers = Some(small()?),
-                "shared_bytes" => launch.shared_bytes = Some(small()?),
+                "shared_bytes" => launch.shared_bytes = Some(shared_bytes(value).map_err(|cure| refuse(&cure))?),
                 "seed" => launch.seed = Some(small()?.into()),
                 _ => launch.defines.push((key["define.".len()..].to_owned(), number()?)),
             }

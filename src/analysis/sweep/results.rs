@@ -8,12 +8,14 @@ use serde_json::{Map, Value, json};
 use super::{Checked, Outcome, Plan};
 use crate::{
     Config,
-    analysis::measures::{MEASURES, Measures, normalised},
+    analysis::measures::{MEASURES, Measure, Measures, normalised},
     report::{basis, rows_to_csv},
     text::{excerpt, printable, table},
 };
 
 const IN_TEXT: [&str; 6] = ["cycles", "ipc", "l1_mpki", "l2_mpki", "dram_read_bytes", "dram_write_bytes"];
+/// A setting can move these too, and they may be the cause of its effect.
+const IN_TEXT_IF_VARYING: [&str; 2] = ["occupancy", "l1_bytes"];
 const BAR_CHARACTERS: f64 = 30.0;
 
 #[derive(Serialize)]
@@ -179,11 +181,18 @@ impl Results {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let is_used = |measure: &&crate::analysis::measures::Measure| {
-            self.points.iter().any(|point| measure.of(&point.measures) > 0.0)
+        let is_used = |measure: &Measure| self.points.iter().any(|point| measure.of(&point.measures) > 0.0);
+        let varies = |measure: &Measure| {
+            self.points.chunks(self.geometric_means.len()).any(|points| {
+                let valid = points.iter().filter(|point| point.error.is_none());
+                valid.map(|point| measure.show(&point.measures)).collect::<BTreeSet<_>>().len() > 1
+            })
         };
-        let columns: Vec<_> =
-            MEASURES.iter().filter(|measure| IN_TEXT.contains(&measure.name)).filter(is_used).collect();
+        let is_shown = |measure: &&Measure| {
+            IN_TEXT.contains(&measure.name) && is_used(measure)
+                || IN_TEXT_IF_VARYING.contains(&measure.name) && varies(measure)
+        };
+        let columns: Vec<_> = MEASURES.iter().filter(is_shown).collect();
         let speedup = |normalised: &Measures| {
             normalised["speedup"].as_f64().map_or(String::new(), |speedup| format!("{speedup:.3}"))
         };
@@ -232,6 +241,12 @@ impl fmt::Display for Results {
             if baseline.is_empty() { String::new() } else { format!(" Speed-ups are over {}.", baseline.join(", ")) };
         write!(f, "On {}. Bars show time.{against}\n\n{}", printable(&self.heading), table(&rows, 1))?;
         (1..).zip(invalid).try_for_each(|(number, error)| writeln!(f, "[{number}] {error}"))?;
+        if self.points.iter().any(|point| point.error.is_none() && point.normalised["speedup"].is_null()) {
+            writeln!(
+                f,
+                "Some points have no speed-up, because their baseline could not run; choose another with --baseline."
+            )?;
+        }
         let notes: BTreeSet<_> = self.points.iter().flat_map(|point| &point.notes).collect();
         notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))
     }

@@ -15,9 +15,9 @@ function drawComparisonPage({ columns, runs }) {
       if (unit === "ratio") return `${value > values[0] ? "+" : "−"}${Math.abs(100 * (value - values[0])).toFixed(1)} pt`;
       return values[0] ? `${(value / values[0]).toFixed(2)}×` : "new";
     };
-    const cell = (value, position) => [
+    const cell = (value, position) => value === null ? "none" : [
       text(value),
-      position > 0 && html("span", { class: "change" }, change(value)),
+      position > 0 && values[0] !== null && html("span", { class: "change" }, change(value)),
       bar([[unit === "ratio" ? value : ratio(value, most(values)), `series-${position % COLOURS}`]]),
     ];
     return [label, values.map(cell)];

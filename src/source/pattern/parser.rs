@@ -141,6 +141,9 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let start = self.require("in").and_then(|()| self.expression())?;
         let end = self.require("..").and_then(|()| self.expression())?;
+        if matches!((&start, &end), (Expression::Number(start), Expression::Number(end)) if start > end) {
+            return Err(self.text.error(&place, "a loop counts upwards; put the smaller end first"));
+        }
         let step = if self.accept("step") { self.expression()? } else { Expression::Number(1) };
         self.variables.push(name);
         let body = self.nested(|parser| parser.clauses(body))?;
@@ -283,7 +286,8 @@ impl<'a> Parser<'a> {
                 &place,
                 match guess {
                     _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
-                        "this is no whole number of up to 63 bits, such as 40 or 0x28".to_owned()
+                        "this is no whole number of up to 63 bits; write it as in 40 or 0x28, with no leading zero"
+                            .to_owned()
                     }
                     _ if self.peek(0) == "[" => {
                         "a pattern has no data to index with; use random(n), and mark the access `dependent`".to_owned()

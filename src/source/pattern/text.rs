@@ -39,7 +39,10 @@ impl Text {
                 let ends = |&(n, c): &(usize, char)| !is_word(c) && (c != '.' || !rest[n + 1..].starts_with(is_word));
                 rest.char_indices().find(ends).map_or(rest.len(), |(n, _)| n)
             } else {
-                let cure = if first == '=' { "compare with `==`; a store needs no value" } else { "remove it" };
+                let cure = match first {
+                    '=' => "compare with `==`; a store needs no value, and a loop is `for n in 0..10`",
+                    _ => "remove it",
+                };
                 let unknown =
                     || self.error(&(at..at + first.len_utf8()), format!("this character has no meaning here; {cure}"));
                 SYMBOLS.iter().find(|symbol| rest.starts_with(*symbol)).ok_or_else(unknown)?.len()
