@@ -1,14 +1,21 @@
-//! What a comparison or a sweep runs: a trace, or a pattern that becomes one for each launch.
+//! What a comparison or a sweep runs: a trace, or a pattern or CUDA kernel that becomes one for each launch.
 
-use std::{ffi::OsStr, path::Path, sync::Arc};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use hashbrown::HashMap;
 
 use crate::{
-    Error, Progress, Result, Trace,
+    Config, Error, Progress, Result, Trace,
     config::Size,
     report::ArrayUsage,
     source::{
         self,
         pattern::{Pattern, Text},
+        ptx::{Kernels, Request, Target, is_kernel_file},
     },
     text,
     trace::{Launch, TraceWriter},
@@ -17,9 +24,9 @@ use crate::{
 const MAX_PATTERN_BYTES: u64 = 1 << 20;
 const USUAL_REGISTERS: u32 = 16;
 
-/// How a pattern is launched. `None` is the default.
+/// How a pattern or a CUDA kernel is launched. `None` is the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct PatternLaunch {
+pub(crate) struct Launching {
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
     pub registers: Option<u32>,
@@ -27,15 +34,32 @@ pub(crate) struct PatternLaunch {
     /// Of two with one name, the later counts.
     pub defines: Vec<(String, i64)>,
     pub seed: Option<u64>,
+    /// The rest is for CUDA kernels only.
+    pub arguments: Vec<String>,
+    pub variables: Vec<String>,
+    pub kernels: Vec<String>,
+    pub target: Option<Target>,
+}
+
+/// A file of CUDA kernels, compiled once for each kind of GPU and set of constants.
+pub(crate) struct KernelFile {
+    path: PathBuf,
+    compiled: Mutex<HashMap<(Target, Vec<String>), Result<Arc<Kernels>>>>,
 }
 
 pub(crate) enum Workload {
     Trace(Arc<Trace>),
     Pattern(Text),
+    Kernels(KernelFile),
 }
 
 pub(crate) fn is_pattern(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pattern"))
+}
+
+/// Whether it has no launch of its own.
+pub(crate) fn needs_launch(path: &Path) -> bool {
+    is_pattern(path) || is_kernel_file(path)
 }
 
 pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
@@ -43,13 +67,42 @@ pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
     Ok(Text { file: Some(path.display().to_string()), content })
 }
 
-impl PatternLaunch {
+impl Launching {
     /// A mistyped constant would look like one that has no effect.
     pub(crate) fn check_defines<'a>(&self, texts: impl Iterator<Item = &'a Text> + Clone) -> Result<()> {
         let words = || texts.clone().flat_map(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_'));
         self.defines.iter().find(|(name, _)| !words().any(|word| word == name)).map_or(Ok(()), |(name, _)| {
             Err(Error::input(format!("no pattern uses the constant `{}`; check its spelling", text::excerpt(name, 40))))
         })
+    }
+
+    /// Refuses settings that none of the files has a use for.
+    pub(crate) fn check_applies(&self, paths: &[impl AsRef<Path>], sets_more: bool) -> Result<()> {
+        let any = |test: fn(&Path) -> bool| paths.iter().any(|path| test(path.as_ref()));
+        if !(self.arguments.is_empty() && self.variables.is_empty() || any(is_kernel_file)) {
+            return Err(Error::input(
+                "--arg and --var are for CUDA kernels; give a .cu or .ptx file, or leave them out",
+            ));
+        } else if (sets_more || *self != Self::default()) && !any(needs_launch) {
+            return Err(Error::input(
+                "a recorded trace has its own grid, block and constants; set those only for .pattern files and CUDA kernels",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The part of it that a file's trace depends on. `kernels` are names, which select from any other file's trace.
+    pub(crate) fn for_file(&self, path: &Path, kernels: &[String], config: &Config) -> Self {
+        match is_kernel_file(path) {
+            true => Self { kernels: kernels.to_vec(), target: Some(Target::of(config)), ..self.clone() },
+            false if is_pattern(path) => self.clone(),
+            false => Self::default(),
+        }
+    }
+
+    /// The files that its arguments may name.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        source::ptx::files_in(self.arguments.iter().chain(&self.variables))
     }
 
     /// Takes over whatever `other` sets.
@@ -59,6 +112,8 @@ impl PatternLaunch {
             (other.registers.or(self.registers), other.shared_bytes.or(self.shared_bytes));
         self.seed = other.seed.or(self.seed);
         self.defines.extend_from_slice(&other.defines);
+        self.arguments.extend_from_slice(&other.arguments);
+        self.variables.extend_from_slice(&other.variables);
     }
 
     pub(crate) fn write(
@@ -86,19 +141,55 @@ impl PatternLaunch {
     }
 }
 
+impl KernelFile {
+    fn compiled(&self, launch: &Launching) -> Result<Arc<Kernels>> {
+        // A later definition of a macro would not replace an earlier one.
+        let defines: std::collections::BTreeMap<_, _> = launch.defines.iter().cloned().collect();
+        let flags: Vec<_> = defines.iter().map(|(name, value)| format!("-D{name}={value}")).collect();
+        let target = launch.target.expect("a launch made for this file");
+        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        compiled
+            .entry((target, flags.clone()))
+            .or_insert_with(|| Kernels::open(&self.path, &flags, target).map(Arc::new))
+            .clone()
+    }
+
+    fn trace(&self, launch: &Launching, progress: Progress) -> Result<Trace> {
+        let Launching { grid, block, registers, seed, ref kernels, ref arguments, ref variables, .. } = *launch;
+        let dynamic_shared_bytes = launch.shared_bytes;
+        let request = Request {
+            kernels,
+            grid,
+            block,
+            registers,
+            dynamic_shared_bytes,
+            arguments,
+            variables,
+            seed,
+            ..Request::default()
+        };
+        Ok(self.compiled(launch)?.trace(&request, TraceWriter::temporary()?, progress)?.0)
+    }
+}
+
 impl Workload {
     pub(crate) fn open(path: &Path, progress: Progress) -> Result<Self> {
         match is_pattern(path) {
             true => read_pattern(path).map(Self::Pattern),
+            false if is_kernel_file(path) => {
+                Ok(Self::Kernels(KernelFile { path: path.into(), compiled: Mutex::default() }))
+            }
             false => Ok(Self::Trace(source::open_with_progress(path, progress)?.into())),
         }
     }
 
     /// Changes with its content, which may come from more files than the one named.
-    pub(crate) fn stamp(&self) -> (u64, u32) {
+    pub(crate) fn stamp(&self, launch: &Launching) -> (u64, u32) {
+        let of_text = |text: &str| (text.len() as u64, crc32fast::hash(text.as_bytes()));
         match self {
             Self::Trace(trace) => (trace.file_bytes(), trace.checksum()),
-            Self::Pattern(text) => (text.content.len() as u64, crc32fast::hash(text.content.as_bytes())),
+            Self::Pattern(text) => of_text(&text.content),
+            Self::Kernels(file) => file.compiled(launch).map_or((0, 0), |kernels| of_text(&kernels.ptx)),
         }
     }
 
@@ -106,10 +197,11 @@ impl Workload {
         if let Self::Pattern(text) = self { Some(text) } else { None }
     }
 
-    pub(crate) fn trace(&self, launch: &PatternLaunch, progress: Progress) -> Result<Arc<Trace>> {
+    pub(crate) fn trace(&self, launch: &Launching, progress: Progress) -> Result<Arc<Trace>> {
         match self {
             Self::Trace(trace) => Ok(trace.clone()),
             Self::Pattern(text) => Ok(launch.trace(text, progress)?.0.into()),
+            Self::Kernels(file) => Ok(file.trace(launch, progress)?.into()),
         }
     }
 }

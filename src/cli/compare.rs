@@ -4,17 +4,18 @@ use std::{
 };
 
 use clap::ArgMatches;
+use hashbrown::HashMap;
 
 use super::{
     Output,
-    options::{self, Format, PatternOptions},
+    options::{self, Format, KernelArguments, PatternOptions},
     progress,
 };
 use crate::{
     Config, Error, Report, Result, Simulation,
     analysis::{
         comparison::Comparison,
-        workload::{Workload, is_pattern, labels},
+        workload::{Workload, labels},
     },
     draft::Draft,
     report::{self, html},
@@ -29,7 +30,7 @@ Examples:
   warpsim compare app.wtrace@3-5 app.wtrace@fused      launches of one trace, which share L2
   warpsim compare scale.wtrace+add.wtrace fused.wtrace  the sum of several files, each run from cold")]
 pub(super) struct Compare {
-    /// A trace or a .pattern file; `@WHICH` picks its launches as --kernel does elsewhere, and `+` adds another
+    /// A trace, a .pattern file, or a .cu or .ptx file; `@WHICH` picks its launches or kernels as --kernel does elsewhere, and `+` adds another
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<String>,
     /// A built-in GPU, then any changes after commas; can be repeated [default: h100]
@@ -52,6 +53,8 @@ pub(super) struct Compare {
     html: Option<PathBuf>,
     #[command(flatten)]
     launch: PatternOptions,
+    #[command(flatten, next_help_heading = "Launching a CUDA kernel, with the options above too")]
+    values: KernelArguments,
 }
 
 /// The files that an argument adds up, each with the launches that it picks. A file's own name may have `+` or `@` in it.
@@ -82,7 +85,7 @@ impl Compare {
     }
 
     pub(super) fn execute(self, out: &mut Output, matches: &ArgMatches) -> Result<()> {
-        let (configs, launch) = (self.configs(matches)?, self.launch.launch());
+        let (configs, launch) = (self.configs(matches)?, self.values.add_to(self.launch.launch()));
         let columns: Vec<_> = self.traces.iter().map(|argument| parts(argument)).collect();
         let mut paths: Vec<_> = columns.iter().flatten().map(|(path, _)| *path).collect();
         paths.sort();
@@ -91,23 +94,26 @@ impl Compare {
             return Err(Error::input(
                 "there is nothing to compare it with; add a trace, or give --gpu or --config twice",
             ));
-        } else if launch != Default::default() && !paths.iter().any(|path| is_pattern(path)) {
-            return Err(Error::input(
-                "a recorded trace has its own grid, block and constants; set those only for .pattern files",
-            ));
         }
-        options::check_outputs(paths.iter().copied().chain(self.config.iter().map(AsRef::as_ref)), &self.html)?;
-        let open =
-            |path: &&Path| Workload::open(path, &progress::bar("importing"))?.trace(&launch, &progress::bar("tracing"));
-        let (traces, labels, mut runs) =
+        launch.check_applies(&paths, false)?;
+        options::check_outputs(
+            paths.iter().copied().chain(self.config.iter().map(AsRef::as_ref)).chain(launch.files()),
+            &self.html,
+        )?;
+        let open = |path: &&Path| Workload::open(path, &progress::bar("importing"));
+        let mut traces = HashMap::new();
+        let (workloads, labels, mut runs) =
             (paths.iter().map(open).collect::<Result<Vec<_>>>()?, labels(&paths), Vec::new());
         let position = |path| paths.partition_point(|known| *known < path);
         for (parts, config) in columns.iter().flat_map(|parts| configs.iter().map(move |config| (parts, config))) {
             let mut kernels = Vec::new();
             for &(path, which) in parts {
-                let trace = &traces[position(path)];
                 let selectors: Vec<_> =
                     which.into_iter().flat_map(|which| which.split(',')).map(String::from).collect();
+                let own = launch.for_file(path, &selectors, config);
+                let selectors = if own.kernels.is_empty() { selectors } else { Vec::new() };
+                let make = || workloads[position(path)].trace(&own, &progress::bar("tracing"));
+                let trace = &traces.entry((path, own.clone())).or_insert_with(make).clone()?;
                 let simulation = options::with_threads(
                     Simulation::new(trace, config).kernels(trace.select(&selectors)?),
                     self.threads,

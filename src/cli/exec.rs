@@ -8,10 +8,10 @@ use super::{
 };
 use crate::{
     Error, Result,
-    analysis::workload::dimensions,
+    analysis::workload::{dimensions, shared_bytes},
     draft::Draft,
     model::occupancy::occupancy,
-    source::ptx::{Kernels, Request, Target, USUAL_MAX_INSTRUCTIONS},
+    source::ptx::{Kernels, Request, Target, USUAL_MAX_INSTRUCTIONS, files_in},
     text::printable,
     trace::{Launch, TraceWriter},
 };
@@ -36,7 +36,7 @@ pub(super) struct Exec {
     /// CUDA source (.cu), which needs nvcc, or PTX, which needs nothing
     file: PathBuf,
     /// Write the trace, and do not simulate it
-    #[arg(short, long, value_name = "OUT.wtrace")]
+    #[arg(short, long, value_name = "OUT.wtrace", conflicts_with_all = Reporting::OUTPUTS)]
     output: Option<PathBuf>,
     /// Write a buffer or global variable to a NumPy file afterwards; can be repeated [default file: NAME.npy]
     #[arg(long, value_name = "NAME[=FILE]")]
@@ -52,7 +52,7 @@ pub(super) struct Exec {
     #[command(flatten, next_help_heading = LAUNCHING)]
     values: KernelArguments,
     /// Dynamic shared memory for each block [default: as much as the kernel uses]
-    #[arg(long, alias = "dynamic-shared", value_name = "N", help_heading = LAUNCHING)]
+    #[arg(long, alias = "dynamic-shared", value_name = "N", value_parser = shared_bytes, help_heading = LAUNCHING)]
     shared_bytes: Option<u32>,
     /// Registers for each thread [default: what ptxas says]
     #[arg(long, value_name = "N", help_heading = LAUNCHING)]
@@ -104,7 +104,10 @@ impl Exec {
             .chain(&self.output)
             .chain(&self.save_ptx)
             .chain(self.reporting.outputs());
-        options::check_outputs([&*self.file].into_iter().chain(self.values.files()), outputs)?;
+        options::check_outputs(
+            [&*self.file].into_iter().chain(files_in(self.values.arg.iter().chain(&self.values.var))),
+            outputs,
+        )?;
         let config = self.reporting.prepare(Some(&self.file))?;
         let kernels = Kernels::open(&self.file, &self.compiler_flags(), Target::of(&config))?;
         self.save_ptx.iter().try_for_each(|path| Draft::write(path, &kernels.ptx))?;
@@ -123,17 +126,13 @@ impl Exec {
             check: self.output.is_none().then_some(&fits),
         };
         if let Some(path) = &self.output {
-            let mut writer = TraceWriter::create(path)?;
-            kernels.execute(&request, &mut writer, &progress::interruptible_bar("executing"))?;
-            let trace = writer.finish()?;
+            let (trace, _) =
+                kernels.trace(&request, TraceWriter::create(path)?, &progress::interruptible_bar("executing"))?;
             options::announce(out, path, &trace)?;
             let mut notes = trace.launches().flat_map(|launch| &launch.notes);
             return notes.try_for_each(|note| out.print(format_args!("Note: {}\n", printable(note))));
         }
-        let mut writer = TraceWriter::temporary()?;
-        let arrays = kernels.execute(&request, &mut writer, &progress::bar("executing"))?;
-        let mut trace = writer.finish()?;
-        trace.path = self.file.clone();
+        let (trace, arrays) = kernels.trace(&request, TraceWriter::temporary()?, &progress::bar("executing"))?;
         let source: (&Path, &str) = (&self.file, kernels.cuda.as_ref().unwrap_or(&kernels.ptx));
         self.reporting.report(out, &trace, &config, Extras { arrays, source: Some(source) })
     }

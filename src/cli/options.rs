@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use super::{Output, progress};
 use crate::{
     Config, Error, Report, Result, Simulation, Trace,
-    analysis::workload::{PatternLaunch, dimensions, shared_bytes},
+    analysis::workload::{Launching, dimensions, shared_bytes},
     draft::Draft,
     source::{self, pattern::parse_number},
     text,
@@ -92,6 +92,12 @@ pub(super) enum Format {
 }
 
 pub(super) fn open(path: &Path) -> Result<Trace> {
+    if source::ptx::is_kernel_file(path) {
+        let path = path.display();
+        return Err(Error::input(format!(
+            "{path} holds kernels; run one with `warpsim exec {path}`, where -o writes its trace"
+        )));
+    }
     source::open_with_progress(path, &progress::bar("importing"))
 }
 
@@ -125,20 +131,15 @@ fn definition(text: &str) -> std::result::Result<(String, i64), &'static str> {
 }
 
 impl PatternOptions {
-    pub(super) fn launch(&self) -> PatternLaunch {
+    pub(super) fn launch(&self) -> Launching {
         let Self { grid, block, registers, shared_bytes, seed, .. } = *self;
-        PatternLaunch { grid, block, registers, shared_bytes, defines: self.define.clone(), seed }
+        Launching { grid, block, registers, shared_bytes, defines: self.define.clone(), seed, ..Default::default() }
     }
 }
 
 impl KernelArguments {
-    /// The files that they may name.
-    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
-        self.arg
-            .iter()
-            .chain(&self.var)
-            .flat_map(|typed| typed.split(['=', '{', '}', ',']))
-            .map(|part| Path::new(part.trim()))
+    pub(super) fn add_to(&self, launch: Launching) -> Launching {
+        Launching { arguments: self.arg.clone(), variables: self.var.clone(), ..launch }
     }
 }
 

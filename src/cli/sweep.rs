@@ -2,7 +2,7 @@ use std::{io::Write, num::NonZeroUsize, path::PathBuf};
 
 use super::{
     Output,
-    options::{self, Format, KernelOptions, PatternOptions},
+    options::{self, Format, KernelArguments, KernelOptions, PatternOptions},
     progress,
 };
 use crate::{
@@ -22,9 +22,9 @@ Examples:
   warpsim sweep work.pattern --gpu 8800gtx --vary grid=16:208:16 --html staircase.html
   warpsim sweep study.toml
 
-Keys are those of a config; `gpu`; and for patterns `grid`, `block`, `registers`, `shared_bytes`, `seed` and `define.NAME`.")]
+Keys are those of a config; `gpu`; and for patterns and CUDA kernels `grid`, `block`, `registers`, `shared_bytes`, `seed` and `define.NAME`.")]
 pub(super) struct Sweep {
-    /// Traces, .pattern files, or a .toml file that describes the sweep
+    /// Traces, .pattern files, .cu or .ptx files, or a .toml file that describes the sweep
     #[arg(required = true, value_name = "TRACE")]
     inputs: Vec<PathBuf>,
     /// A key and its values, which may be ranges such as 16:256:16; can be repeated
@@ -58,6 +58,8 @@ pub(super) struct Sweep {
     html: Option<PathBuf>,
     #[command(flatten)]
     launch: PatternOptions,
+    #[command(flatten, next_help_heading = "Launching a CUDA kernel, with the options above too")]
+    values: KernelArguments,
 }
 
 fn ends_in(path: &std::path::Path, ending: &str) -> bool {
@@ -74,7 +76,11 @@ fn render(results: &Results, format: Format) -> String {
 
 impl Sweep {
     fn plan(&self) -> Result<Plan> {
-        let mut plan = Plan { launch: self.launch.launch(), kernels: self.kernels.kernel.clone(), ..Plan::default() };
+        let mut plan = Plan {
+            launch: self.values.add_to(self.launch.launch()),
+            kernels: self.kernels.kernel.clone(),
+            ..Plan::default()
+        };
         for input in &self.inputs {
             if ends_in(input, "toml") { plan.read(input)? } else { plan.traces.push(input.clone()) }
         }
@@ -88,7 +94,7 @@ impl Sweep {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         let plan = self.plan()?;
         options::check_outputs(
-            self.inputs.iter().chain(&plan.traces).chain(&self.config).map(AsRef::as_ref),
+            self.inputs.iter().chain(&plan.traces).chain(&self.config).map(AsRef::as_ref).chain(plan.launch.files()),
             self.output.iter().chain(&self.html),
         )?;
         let checkpoint = self.output.as_deref().map(Checkpoint::open).transpose()?;

@@ -21,9 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     measures::{Measures, measures},
-    workload::{PatternLaunch, Workload, is_pattern},
+    workload::{Launching, Workload},
 };
-use crate::{Config, Error, Progress, Result, Simulation, Trace};
+use crate::{Config, Error, Progress, Result, Simulation, Trace, source::ptx::is_kernel_file};
 
 /// What one point gave.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,11 +44,11 @@ fn checked<T>(result: Result<T>) -> Result<Checked<T>> {
     }
 }
 
-/// A trace, or a pattern with one launch. It is made when a point first needs it, and once.
+/// A trace, or a pattern or kernel with one launch. It is made when a point first needs it, and once.
 struct Subject<'a> {
     workload: &'a Workload,
     stamp: u64,
-    launch: PatternLaunch,
+    launch: Launching,
     trace: OnceLock<Result<Arc<Trace>>>,
 }
 
@@ -62,15 +62,9 @@ impl Sweep<'_> {
     /// `importing` is told of each trace's import, and `progress` of the points done.
     pub(crate) fn run(&self, importing: Progress, progress: Progress) -> Result<Results> {
         let (plan, combinations, baseline) = (self.plan, self.plan.combinations()?, self.plan.baseline_positions()?);
-        let sets_launch =
-            plan.launch != PatternLaunch::default() || plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key));
+        plan.launch.check_applies(&plan.traces, plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key)))?;
         let varies_launch = plan.varied.iter().any(|(key, _)| plan::is_for_patterns(key));
-        let patterns = plan.traces.iter().filter(|path| is_pattern(path)).count();
-        if sets_launch && patterns == 0 || varies_launch && patterns < plan.traces.len() {
-            return Err(Error::input(
-                "a recorded trace has its own grid, block and constants; set those only for .pattern files",
-            ));
-        }
+        plan.traces.iter().try_for_each(|path| Launching::default().check_applies(&[path], varies_launch))?;
         let settings: Vec<_> = combinations.iter().map(|combination| plan.settings(combination)).collect();
         let resolve =
             |varied: &Vec<_>| checked(plan.config(varied).and_then(|config| Ok((config, plan.launch(varied)?))));
@@ -80,16 +74,21 @@ impl Sweep<'_> {
         }
         let workloads = plan.traces.iter().map(|path| Workload::open(path, importing)).collect::<Result<Vec<_>>>()?;
         let texts = workloads.iter().filter_map(Workload::pattern);
-        resolved.iter().flatten().take(1).try_for_each(|(_, launch)| launch.check_defines(texts.clone()))?;
+        // A macro may be for a kernel's headers.
+        let checks = usize::from(!plan.traces.iter().any(|path| is_kernel_file(path)));
+        resolved.iter().flatten().take(checks).try_for_each(|(_, launch)| launch.check_defines(texts.clone()))?;
         let (mut subjects, mut known, mut points) = (Vec::new(), HashMap::new(), Vec::new());
         // A new build may give other results, or have other policies.
         let program = checkpoint::stamp(&std::env::current_exe().unwrap_or_default());
         for (position, (workload, path)) in workloads.iter().zip(&plan.traces).enumerate() {
-            let stamp = checkpoint::key((&program, self.checkpoint.map(|_| workload.stamp()), &plan.kernels));
             points.extend(resolved.iter().map(|resolved| {
                 let (config, launch) = resolved.as_ref().map_err(String::clone)?;
-                let launch = if is_pattern(path) { launch.clone() } else { PatternLaunch::default() };
+                let launch = launch.for_file(path, &plan.kernels, config);
                 let subject = *known.entry((position, launch.clone())).or_insert_with(|| {
+                    let inputs = self
+                        .checkpoint
+                        .map(|_| (workload.stamp(&launch), launch.files().map(checkpoint::stamp).collect::<Vec<_>>()));
+                    let stamp = checkpoint::key((&program, inputs, &plan.kernels));
                     subjects.push(Subject { workload, stamp, launch, trace: OnceLock::new() });
                     subjects.len() - 1
                 });
@@ -147,8 +146,8 @@ impl Sweep<'_> {
         }
         let simulate = || {
             let trace = subject.trace.get_or_init(|| subject.workload.trace(&subject.launch, &|_, _| true)).clone()?;
-            let report =
-                Simulation::new(&trace, config).kernels(trace.select(&self.plan.kernels)?).threads(threads).run()?;
+            let selectors = if subject.launch.kernels.is_empty() { &self.plan.kernels[..] } else { &[] };
+            let report = Simulation::new(&trace, config).kernels(trace.select(selectors)?).threads(threads).run()?;
             let notes = report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect();
             Ok(Outcome { measures: measures(&report), total: serde_json::json!(report.total), notes })
         };

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use crate::{
     Config, Error, Result,
-    analysis::workload::{PatternLaunch, dimensions, shared_bytes},
+    analysis::workload::{Launching, dimensions, shared_bytes},
     source::pattern::parse_number,
     text::{self, count, excerpt},
 };
@@ -22,7 +22,7 @@ pub(crate) type Setting = (String, String);
 #[derive(Default)]
 pub(crate) struct Plan {
     pub traces: Vec<PathBuf>,
-    pub launch: PatternLaunch,
+    pub launch: Launching,
     pub kernels: Vec<String>,
     pub fixed: Vec<Setting>,
     pub varied: Vec<(String, Vec<String>)>,
@@ -189,15 +189,15 @@ impl Plan {
     }
 
     /// Options such as `--grid` come after the fixed settings, which may be a file's.
-    pub(super) fn launch(&self, varied: &[Setting]) -> Result<PatternLaunch> {
+    pub(super) fn launch(&self, varied: &[Setting]) -> Result<Launching> {
         let mut launch = Self::launch_of(&self.fixed)?;
         launch.overlay(&self.launch);
         launch.overlay(&Self::launch_of(varied)?);
         Ok(launch)
     }
 
-    fn launch_of(settings: &[Setting]) -> Result<PatternLaunch> {
-        let mut launch = PatternLaunch::default();
+    fn launch_of(settings: &[Setting]) -> Result<Launching> {
+        let mut launch = Launching::default();
         for (key, value) in settings.iter().filter(|(key, _)| is_for_patterns(key)) {
             let refuse = |cure: &str| Error::input(format!("{key}={}: {cure}", excerpt(value, 60)));
             let number = || parse_number(value).ok_or_else(|| refuse("write a whole number"));

@@ -28,7 +28,7 @@ use symbols::Symbols;
 use syntax::Module;
 
 use crate::{
-    Progress, Result,
+    Progress, Result, Trace,
     report::ArrayUsage,
     text::{self, excerpt},
     trace::{Launch, TraceWriter},
@@ -75,6 +75,14 @@ pub(crate) fn is_kernel_file(path: &Path) -> bool {
     ends_in(path, &CUDA_ENDINGS) || ends_in(path, &["ptx"])
 }
 
+/// The files that arguments may name.
+pub(crate) fn files_in<'a>(typed: impl Iterator<Item = &'a String>) -> impl Iterator<Item = &'a Path> {
+    typed
+        .flat_map(|typed| typed.split(['=', '{', '}', ',']))
+        .map(|part| Path::new(part.trim()))
+        .filter(|path| ends_in(path, &["npy"]))
+}
+
 /// Names the option and value that an error is about.
 fn about(option: &str, typed: &str) -> String {
     format!("{option} {}", excerpt(typed, 80))
@@ -111,13 +119,20 @@ impl Kernels {
         Ok(Self { cuda, ptx, module, target, notes })
     }
 
-    /// Adds the launches to a trace, and returns what each loaded from the arrays.
-    pub(crate) fn execute(
+    /// With what each launch loaded from the arrays.
+    pub(crate) fn trace(
         &self,
         request: &Request,
-        writer: &mut TraceWriter,
+        mut writer: TraceWriter,
         progress: Progress,
-    ) -> Result<Vec<Vec<ArrayUsage>>> {
+    ) -> Result<(Trace, Vec<Vec<ArrayUsage>>)> {
+        let usage = self.execute(request, &mut writer, progress)?;
+        let mut trace = writer.finish()?;
+        trace.path = self.module.path.clone().into();
+        Ok((trace, usage))
+    }
+
+    fn execute(&self, request: &Request, writer: &mut TraceWriter, progress: Progress) -> Result<Vec<Vec<ArrayUsage>>> {
         let wanted = request.kernels.iter().map(|name| Some(&**name)).chain(request.kernels.is_empty().then_some(None));
         let kernels = wanted.map(|name| host::signature::find(&self.module, name)).collect::<Result<Vec<_>>>()?;
         let parse = |option: &str, all: &[String]| {
