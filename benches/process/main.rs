@@ -3,6 +3,7 @@
 mod attribution;
 #[path = "../../tests/common/mod.rs"]
 mod common;
+mod exec;
 mod import;
 mod peer;
 mod scale;
@@ -32,6 +33,8 @@ enum Benchmark {
     Attribution,
     /// Time and memory on traces of 100 million and a billion warp instructions
     Scale,
+    /// Executing PTX into a trace
+    Exec,
     /// Importing text, and xz against `xz -dc`
     Import(import::Import),
 }
@@ -42,6 +45,7 @@ fn main() -> Result {
         Some(Benchmark::Threads) | None => threads::run(),
         Some(Benchmark::Attribution) => attribution::run(),
         Some(Benchmark::Scale) => scale::run(),
+        Some(Benchmark::Exec) => exec::run(),
         Some(Benchmark::Import(import)) => import.run(),
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::Path,
-    process::Stdio,
+    process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -47,8 +47,8 @@ fn generate(path: &Path, blocks: u64, warps: u64, rounds: u64) -> Result {
 }
 
 /// Seconds, and the most MiB held besides mapped files, which only Linux tells.
-fn measure(trace: &Path) -> Result<(f64, f64)> {
-    let (start, mut child) = (Instant::now(), timing::run_command(trace, 1).stdout(Stdio::null()).spawn()?);
+pub(crate) fn watch(command: &mut Command) -> Result<(f64, f64)> {
+    let (start, mut child) = (Instant::now(), command.stdout(Stdio::null()).spawn()?);
     let mut most_kib = 0.0;
     while child.try_wait()?.is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
@@ -62,6 +62,10 @@ fn measure(trace: &Path) -> Result<(f64, f64)> {
     } else {
         Err("warpsim failed".into())
     }
+}
+
+fn measure(trace: &Path) -> Result<(f64, f64)> {
+    watch(&mut timing::run_command(trace, 1))
 }
 
 pub(crate) fn run() -> Result {

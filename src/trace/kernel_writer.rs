@@ -147,15 +147,8 @@ impl<'a> KernelWriter<'a> {
                 return Err(Error::input("a bulk copy must move between 1 byte and 1 MiB, in at most 65,536 rows"));
             }
         };
-        let (form, has_shape) = self.form(site, OperandKind::of(operand), &lanes)?;
-        self.entry.records += 1;
-        self.entry.warp_instructions += self.sites[site.0 as usize].warp_instructions;
-
+        self.begin_record(warp, site, OperandKind::of(operand), base, &lanes)?;
         let stream = &mut self.warps[warp];
-        stream.begin_record(form, base);
-        if !has_shape {
-            lanes.encode(&mut stream.piece);
-        }
         match *operand {
             Operand::Copy { ref destination, .. } => {
                 let (base, lanes) = Lanes::fit(mask, destination);
@@ -169,6 +162,39 @@ impl<'a> KernelWriter<'a> {
             }
             _ => {}
         }
+        self.end_record(warp)
+    }
+
+    /// The same for a caller that has fitted the lanes already, and that names only warps of an open block.
+    #[inline]
+    pub(crate) fn record_lanes(&mut self, warp: usize, site: Site, base: u64, lanes: &Lanes) -> Result<()> {
+        self.begin_record(warp, site, OperandKind::Lanes, Some(base), lanes)?;
+        self.end_record(warp)
+    }
+
+    #[inline]
+    fn begin_record(
+        &mut self,
+        warp: usize,
+        site: Site,
+        operand: OperandKind,
+        base: Option<u64>,
+        lanes: &Lanes,
+    ) -> Result<()> {
+        let (form, has_shape) = self.form(site, operand, lanes)?;
+        self.entry.records += 1;
+        self.entry.warp_instructions += self.sites[site.0 as usize].warp_instructions;
+        let stream = &mut self.warps[warp];
+        stream.begin_record(form, base);
+        if !has_shape {
+            lanes.encode(&mut stream.piece);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn end_record(&mut self, warp: usize) -> Result<()> {
+        let stream = &mut self.warps[warp];
         if stream.piece.len() >= PIECE_BYTES {
             stream.end_piece(|piece| self.trace.frame(piece))?;
         }

@@ -35,13 +35,21 @@ impl Layout {
         }
     }
 
+    #[inline(always)]
+    fn address(&self, base: u64, lane: usize) -> u64 {
+        match *self {
+            Self::Rows { stride, pitch, row_bits } => {
+                let (row, column) = ((lane >> row_bits) as i64, (lane & ((1 << row_bits) - 1)) as i64);
+                base.wrapping_add_signed(row.wrapping_mul(pitch).wrapping_add(column.wrapping_mul(stride)))
+            }
+            Self::Offsets(ref offsets) => base.wrapping_add(offsets[lane]),
+        }
+    }
+
     #[inline]
     pub(crate) fn addresses(&self, base: u64) -> [u64; LANES] {
         match *self {
-            Self::Rows { stride, pitch, row_bits } => std::array::from_fn(|lane| {
-                let (row, column) = ((lane >> row_bits) as i64, (lane & ((1 << row_bits) - 1)) as i64);
-                base.wrapping_add_signed(row.wrapping_mul(pitch).wrapping_add(column.wrapping_mul(stride)))
-            }),
+            Self::Rows { .. } => std::array::from_fn(|lane| self.address(base, lane)),
             Self::Offsets(ref offsets) => offsets.map(|offset| base.wrapping_add(offset)),
         }
     }
@@ -51,10 +59,7 @@ impl Lanes {
     /// The base address and the most regular shape that give the active lanes these addresses.
     pub(crate) fn fit(mask: u32, addresses: &[u64; LANES]) -> (u64, Self) {
         let distance = |from: usize, to: usize| addresses[to].wrapping_sub(addresses[from]) as i64;
-        let fits = |base: u64, layout: &Layout| {
-            let expected = layout.addresses(base);
-            ones(mask).all(|lane| expected[lane] == addresses[lane])
-        };
+        let fits = |base: u64, layout: &Layout| ones(mask).all(|lane| layout.address(base, lane) == addresses[lane]);
         let mut active = ones(mask);
         let first = active.next().unwrap_or(0);
         let stride = active.next().map_or(0, |second| distance(first, second) / (second - first) as i64);

@@ -1,8 +1,8 @@
 //! The GPU's memory: global arrays, and the variables in the constant bank and in shared memory.
 
-use crate::{Error, Result, bits::ones, report::ArrayUsage, text, trace::Space};
+use crate::{Error, Result, report::ArrayUsage, text, trace::Space};
 
-use super::{rows::Row, types::Type};
+use super::types::Type;
 
 /// Where the other spaces appear among generic addresses, in units of `1 << WINDOW_BITS`.
 const WINDOWS: [(Space, u64); 3] = [(Space::Shared, 1), (Space::Local, 2), (Space::Constant, 3)];
@@ -25,7 +25,7 @@ pub(crate) struct Array {
     pub is_argument: bool,
     lane_loads: u64,
     /// A bit for each element at which a load started.
-    loaded: Vec<u64>,
+    loaded: Vec<u8>,
 }
 
 /// A variable in the constant bank or in shared memory.
@@ -66,14 +66,24 @@ pub(crate) fn zeros<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
 /// The little-endian number in up to eight bytes.
 #[inline(always)]
 pub(crate) fn read(bytes: &[u8]) -> u64 {
-    let mut word = [0; 8];
-    word[..bytes.len()].copy_from_slice(bytes);
-    u64::from_le_bytes(word)
+    match *bytes {
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rev().fold(0, |all, &byte| all << 8 | u64::from(byte)),
+    }
 }
 
 #[inline(always)]
 pub(crate) fn write(bytes: &mut [u8], value: u64) {
-    bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+    // A copy of a length that the compiler does not know is a call.
+    let all = value.to_le_bytes();
+    match bytes.len() {
+        1 => bytes[0] = all[0],
+        2 => bytes.copy_from_slice(&all[..2]),
+        4 => bytes.copy_from_slice(&all[..4]),
+        length => bytes.copy_from_slice(&all[..length]),
+    }
 }
 
 impl Memory {
@@ -88,7 +98,7 @@ impl Memory {
         let start = self.packed_end.next_multiple_of(if size > PAGE_BYTES / 2 { PAGE_BYTES } else { 512 });
         self.packed_end = (start + size) % (1 << 30);
         let address = ARRAYS_START + ((self.arrays.len() as u64) << ARRAY_BITS) + start;
-        let loaded = zeros(size / element.bytes() / 64 + 1)?;
+        let loaded = zeros(size / element.bytes() / 8 + 2)?;
         Ok(self.arrays.push_mut(Array {
             name,
             address,
@@ -127,7 +137,7 @@ impl Memory {
     /// What the launch that just ended loaded from each array. The next one counts from zero.
     pub(crate) fn take_usage(&mut self) -> Vec<ArrayUsage> {
         let usage = |array: &mut Array| {
-            let clear = |word: &mut u64| if *word == 0 { 0 } else { u64::from(std::mem::take(word).count_ones()) };
+            let clear = |word: &mut u8| if *word == 0 { 0 } else { u64::from(std::mem::take(word).count_ones()) };
             ArrayUsage {
                 name: array.name.clone(),
                 space: "global".into(),
@@ -148,23 +158,17 @@ impl Array {
         }
     }
 
-    /// `offsets` are bytes from the array's start, and lie inside it. They are `stride` apart, if that is known.
+    /// Each of `runs` is an offset inside the array, and a bit for each element from there on that a lane loaded.
     #[inline(always)]
-    pub(crate) fn count_loads(&mut self, offsets: &Row, mask: u32, stride: Option<i64>) {
+    pub(crate) fn count_loads(&mut self, mask: u32, runs: impl Iterator<Item = (u64, u8)>) {
         self.lane_loads += u64::from(mask.count_ones());
         let shift = self.element.bytes().trailing_zeros();
-        let mut mark = |offset: u64, run: u32| {
-            let (element, words) = (offset >> shift, &mut self.loaded);
-            let bits = u128::from(run) << (element % 64);
-            words[element as usize / 64] |= bits as u64;
-            if bits >> 64 != 0 {
-                words[element as usize / 64 + 1] |= (bits >> 64) as u64;
+        for (offset, run) in runs {
+            let (element, bits) = ((offset >> shift) as usize, u16::from(run) << ((offset >> shift) % 8));
+            self.loaded[element / 8] |= bits as u8;
+            if run > 1 {
+                self.loaded[element / 8 + 1] |= (bits >> 8) as u8;
             }
-        };
-        match stride.filter(|_| mask == u32::MAX) {
-            Some(0) => mark(offsets[0], 1),
-            Some(stride) if stride == 1 << shift => mark(offsets[0], u32::MAX),
-            _ => ones(mask).for_each(|lane| mark(offsets[lane], 1)),
         }
     }
 }

@@ -2,7 +2,12 @@
 
 use multiversion::multiversion;
 
-use super::{Machine, paths::Warp, regions::Reach, tracer::Outcome};
+use super::{
+    Machine,
+    paths::Warp,
+    regions::Reach,
+    shape::{GROUP, Shape},
+};
 use crate::{
     Result,
     bits::ones,
@@ -11,9 +16,9 @@ use crate::{
         code::{Access, AccessKind},
         memory::{self, space_of},
         rows::Row,
-        types::Integer,
+        types::Kind,
     },
-    trace::{LANES, Operand, Space},
+    trace::{LANES, Space},
 };
 
 const ALL: u32 = u32::MAX;
@@ -31,40 +36,33 @@ macro_rules! by_size {
 }
 
 #[inline(always)]
-fn gather<const SIZE: usize>(
-    bytes: &[u8],
-    offsets: &Row,
-    lanes: u32,
-    stride: Option<i64>,
-    int: Integer,
-    row: &mut Row,
-) {
-    let at = |lane: usize| int.extend(memory::read(&bytes[offsets[lane] as usize..][..SIZE]));
+fn gather<const SIZE: usize>(bytes: &[u8], offsets: &Row, lanes: u32, stride: Option<u64>, row: &mut Row) {
+    let at = |offset: u64| memory::read(&bytes[offset as usize..offset as usize + SIZE]);
+    let groups = row.as_chunks_mut::<GROUP>().0.iter_mut().zip(offsets.as_chunks::<GROUP>().0);
     match (lanes, stride) {
-        (ALL, Some(0)) => *row = Row::splat(at(0)),
-        (ALL, Some(stride)) if stride == SIZE as i64 => {
-            let run = &bytes[offsets[0] as usize..][..SIZE * LANES];
-            *row = Row::from_fn(|lane| int.extend(memory::read(&run[lane * SIZE..][..SIZE])));
+        (ALL, Some(0)) => groups.for_each(|(values, offsets)| *values = [at(offsets[0]); GROUP]),
+        (ALL, Some(stride)) if stride == SIZE as u64 => {
+            for (values, offsets) in groups {
+                let run = &bytes[offsets[0] as usize..][..SIZE * GROUP];
+                let mut loaded = [0; GROUP];
+                (0..GROUP).for_each(|lane| loaded[lane] = memory::read(&run[lane * SIZE..][..SIZE]));
+                *values = loaded;
+            }
         }
-        (ALL, _) => *row = Row::from_fn(at),
-        _ => ones(lanes).for_each(|lane| row[lane] = at(lane)),
+        (ALL, _) => (0..LANES).for_each(|lane| row[lane] = at(offsets[lane])),
+        _ => ones(lanes).for_each(|lane| row[lane] = at(offsets[lane])),
     }
 }
 
 #[inline(always)]
-fn scatter<const SIZE: usize>(bytes: &mut [u8], offsets: &Row, lanes: u32, stride: Option<i64>, row: &Row) {
-    if lanes == ALL && stride == Some(SIZE as i64) {
-        let run = &mut bytes[offsets[0] as usize..][..SIZE * LANES];
-        return (0..LANES).for_each(|lane| memory::write(&mut run[lane * SIZE..][..SIZE], row[lane]));
+fn scatter<const SIZE: usize>(bytes: &mut [u8], offsets: &Row, lanes: u32, stride: Option<u64>, row: &Row) {
+    if lanes != ALL || stride != Some(SIZE as u64) {
+        return ones(lanes).for_each(|lane| memory::write(&mut bytes[offsets[lane] as usize..][..SIZE], row[lane]));
     }
-    ones(lanes).for_each(|lane| memory::write(&mut bytes[offsets[lane] as usize..][..SIZE], row[lane]));
-}
-
-#[inline(always)]
-fn stride_of(addresses: &Row) -> Option<i64> {
-    let stride = addresses[1].wrapping_sub(addresses[0]);
-    let differences = (1..LANES).fold(0, |all, lane| all | addresses[lane].wrapping_sub(addresses[lane - 1]) ^ stride);
-    (differences == 0).then_some(stride as i64)
+    for (&values, offsets) in row.as_chunks::<GROUP>().0.iter().zip(offsets.as_chunks::<GROUP>().0) {
+        let run = &mut bytes[offsets[0] as usize..][..SIZE * GROUP];
+        (0..GROUP).for_each(|lane| memory::write(&mut run[lane * SIZE..][..SIZE], values[lane]));
+    }
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+bmi1+popcnt", "x86_64+avx2+bmi1+popcnt"))]
@@ -105,29 +103,24 @@ impl Machine<'_, '_> {
         mask: u32,
         addresses: &Row,
     ) -> Result<()> {
-        let (op, stride, size, loads) =
-            (&self.program.ops[at as usize], stride_of(addresses), access.element.bytes(), access.is_load());
-        let what = if loads {
-            "load"
-        } else if matches!(access.kind, AccessKind::Atomic { .. }) {
-            "atomic"
-        } else {
-            "store"
+        let (op, size, loads) = (&self.program.ops[at as usize], access.element.bytes(), access.is_load());
+        let shape = match &mut self.shapes[at as usize] {
+            Some(shape) if shape.fits(mask, addresses) => shape,
+            Some(shape) => {
+                **shape = Shape::of(mask, addresses);
+                shape
+            }
+            unknown => unknown.insert(Box::new(Shape::of(mask, addresses))),
         };
-        let reach = Reach {
-            at,
-            warp: warp.number,
-            space,
-            width: access.width(),
-            what,
-            variable: access.variable,
-            loads,
-            stride,
+        let what = match access.kind {
+            AccessKind::Atomic { .. } => "atomic",
+            _ if loads => "load",
+            _ => "store",
         };
+        let (outline, variable) = (Some(shape.outline), access.variable);
+        let reach = &Reach { at, warp: warp.number, space, width: access.width(), what, variable, loads, outline };
         // Stacks lie further apart than the addresses in them.
-        let (registers, host_stride) = (&mut warp.registers, stride.filter(|_| space != Space::Local));
-        let int = Integer { mask: u64::MAX, sign: 0 };
-        let int = if access.element.integer().sign == 0 { int } else { access.element.integer() };
+        let (registers, stride) = (&mut warp.registers, shape.outline.stride.filter(|_| space != Space::Local));
         let outside = match &access.kind {
             AccessKind::Load => self.visit(
                 reach,
@@ -135,10 +128,10 @@ impl Machine<'_, '_> {
                 addresses,
                 #[inline(always)]
                 |bytes, offsets, lanes| {
-                    for (skipped, &slot) in (0..).step_by(size as usize).zip(&op.writes).filter(|_| lanes != 0) {
+                    for (skipped, &slot) in (0..).step_by(size as usize).zip(&op.writes) {
                         by_size!(
                             size,
-                            gather(&bytes[skipped..], offsets, lanes, host_stride, int, &mut registers[slot as usize])
+                            gather(&bytes[skipped..], offsets, lanes, stride, &mut registers[slot as usize])
                         );
                     }
                 },
@@ -149,10 +142,10 @@ impl Machine<'_, '_> {
                 addresses,
                 #[inline(always)]
                 |bytes, offsets, lanes| {
-                    for (skipped, &slot) in (0..).step_by(size as usize).zip(&op.reads[1..]).filter(|_| lanes != 0) {
+                    for (skipped, &slot) in (0..).step_by(size as usize).zip(&op.reads[1..]) {
                         by_size!(
                             size,
-                            scatter(&mut bytes[skipped..], offsets, lanes, host_stride, &registers[slot as usize])
+                            scatter(&mut bytes[skipped..], offsets, lanes, stride, &registers[slot as usize])
                         );
                     }
                 },
@@ -174,9 +167,18 @@ impl Machine<'_, '_> {
                 self.move_matrices(registers, reach, *transposed, mask, addresses);
                 0
             }
-            AccessKind::Copy => return self.copy(warp, Reach { what: "copy", loads: true, ..reach }, mask, addresses),
+            AccessKind::Copy => {
+                return self.copy(warp, &Reach { what: "copy", loads: true, outline: None, ..*reach }, mask, addresses);
+            }
             AccessKind::Prefetch => 0,
         };
+        if access.element.kind == Kind::Signed {
+            let int = access.element.integer();
+            for &slot in &op.writes {
+                let extended = Row::from_fn(|lane| int.extend(registers[slot as usize][lane]));
+                registers[slot as usize].assign(mask, &extended);
+            }
+        }
         if outside != 0 {
             op.writes.iter().for_each(|&slot| registers[slot as usize].assign(outside, &Row::default()));
         }
@@ -187,11 +189,7 @@ impl Machine<'_, '_> {
         if !access.is_traced || !access.operation(op.writes.is_empty()).has_lanes_in(space) {
             return Ok(());
         }
-        match stride {
-            Some(stride) => {
-                self.tracer.record(at, Outcome::Access(space), mask, &Operand::Strided { base: addresses[0], stride })
-            }
-            None => self.tracer.record(at, Outcome::Access(space), mask, &Operand::Lanes(addresses.0)),
-        }
+        let (first, shape) = (addresses[mask.trailing_zeros() as usize], self.shapes[at as usize].as_deref());
+        shape.map_or(Ok(()), |shape| self.tracer.record_lanes(at, space, first.wrapping_add(shape.base), &shape.lanes))
     }
 }

@@ -165,7 +165,7 @@ impl Machine<'_, '_> {
     pub(super) fn signal(&mut self, warp: &mut Warp, at: u32, signal: Signal, mask: u32) -> Result<()> {
         let (op, mut results) = (&self.program.ops[at as usize], Row::default());
         let addresses = Row::from_fn(|lane| u64::from(warp.row(op.reads[0])[lane] as u32));
-        let reach = Reach {
+        let reach = &Reach {
             at,
             warp: warp.number,
             space: Space::Shared,
@@ -173,7 +173,7 @@ impl Machine<'_, '_> {
             what: "mbarrier",
             variable: None,
             loads: false,
-            stride: None,
+            outline: None,
         };
         self.visit(reach, mask, &addresses, |bytes, offsets, lanes| {
             for lane in ones(lanes) {

@@ -20,7 +20,7 @@ fn matrix_places(matrix: usize, lane: usize, transposed: bool) -> [(usize, usize
 
 impl Machine<'_, '_> {
     /// The 16 bytes of each lane that is within bounds.
-    fn read_rows(&mut self, reach: Reach, mask: u32, addresses: &Row) -> [[u8; 16]; LANES] {
+    fn read_rows(&mut self, reach: &Reach, mask: u32, addresses: &Row) -> [[u8; 16]; LANES] {
         let (mut rows, width) = ([[0; 16]; LANES], reach.width as usize);
         self.visit(reach, mask, addresses, |bytes, offsets, lanes| {
             ones(lanes).for_each(|lane| rows[lane][..width].copy_from_slice(&bytes[offsets[lane] as usize..][..width]));
@@ -28,7 +28,7 @@ impl Machine<'_, '_> {
         rows
     }
 
-    fn write_rows(&mut self, reach: Reach, mask: u32, addresses: &Row, rows: &[[u8; 16]; LANES]) {
+    fn write_rows(&mut self, reach: &Reach, mask: u32, addresses: &Row, rows: &[[u8; 16]; LANES]) {
         let width = reach.width as usize;
         self.visit(reach, mask, addresses, |bytes, offsets, lanes| {
             ones(lanes).for_each(|lane| bytes[offsets[lane] as usize..][..width].copy_from_slice(&rows[lane][..width]));
@@ -38,7 +38,7 @@ impl Machine<'_, '_> {
     pub(super) fn move_matrices(
         &mut self,
         registers: &mut [Row],
-        reach: Reach,
+        reach: &Reach,
         transposed: bool,
         mask: u32,
         addresses: &Row,
@@ -67,7 +67,7 @@ impl Machine<'_, '_> {
     }
 
     /// A copy is done at once, which no kernel that waits for it can tell.
-    pub(super) fn copy(&mut self, warp: &Warp, reach: Reach, mask: u32, source: &Row) -> Result<()> {
+    pub(super) fn copy(&mut self, warp: &Warp, reach: &Reach, mask: u32, source: &Row) -> Result<()> {
         let op = &self.program.ops[reach.at as usize];
         let (destination, sizes) =
             (Row::from_fn(|lane| u64::from(warp.row(op.reads[1])[lane] as u32)), warp.row(op.reads[2]));
@@ -78,9 +78,9 @@ impl Machine<'_, '_> {
         let mut rows = self.read_rows(reach, whole, source);
         for lane in ones(reading & !whole) {
             rows[lane] =
-                self.read_rows(Reach { width: u64::from(sizes[lane] as u32), ..reach }, 1 << lane, source)[lane];
+                self.read_rows(&Reach { width: u64::from(sizes[lane] as u32), ..*reach }, 1 << lane, source)[lane];
         }
-        self.write_rows(Reach { space: Space::Shared, loads: false, ..reach }, mask, &destination, &rows);
+        self.write_rows(&Reach { space: Space::Shared, loads: false, ..*reach }, mask, &destination, &rows);
         let operand = Operand::Copy { source: source.0, destination: destination.0 };
         if reading == 0 {
             Ok(())
@@ -106,7 +106,7 @@ impl Machine<'_, '_> {
             ends.rotate_left(to_shared.into());
             let mut data = vec![0; width as usize];
             for ((space, address), loads) in ends.into_iter().zip([true, false]) {
-                let reach = Reach {
+                let reach = &Reach {
                     at,
                     warp: warp.number,
                     space,
@@ -114,7 +114,7 @@ impl Machine<'_, '_> {
                     what: "bulk copy",
                     variable: None,
                     loads,
-                    stride: None,
+                    outline: None,
                 };
                 self.visit(reach, 1 << lane, &Row::splat(address), |bytes, offsets, lanes| match (lanes, loads) {
                     (0, _) => {}

@@ -48,7 +48,7 @@ impl Faults<'_> {
 
 impl Machine<'_, '_> {
     #[cold]
-    pub(super) fn fault(&mut self, problem: Problem, reach: Reach, lanes: u32, addresses: &Row) {
+    pub(super) fn fault(&mut self, problem: Problem, reach: &Reach, lanes: u32, addresses: &Row) {
         let (memory, lane, space) = (&*self.run.memory, lanes.trailing_zeros() as usize, reach.space);
         let holder = || memory.variables.iter().rposition(|own| own.space == space && own.address <= addresses[lane]);
         let target = match space {
@@ -86,7 +86,7 @@ impl Machine<'_, '_> {
                     )
                 });
             let problem = if problem == Problem::Misaligned { "Misaligned" } else { "Out-of-bounds" };
-            let (thread, Reach { what, width, .. }) = (self.thread(reach.warp, lane), reach);
+            let (thread, Reach { what, width, .. }) = (self.thread(reach.warp, lane), *reach);
             let first = format!(
                 "{problem} {} {what} of {width} B at {}:{line}: {thread} is at {location}",
                 words(space),

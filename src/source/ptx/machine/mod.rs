@@ -8,12 +8,14 @@ mod exchange;
 mod faults;
 mod paths;
 mod regions;
+mod shape;
 mod tensor;
 mod tracer;
 
 use barriers::Barriers;
 use faults::Faults;
 use paths::{Pause, Warp};
+use shape::Shape;
 use tracer::Tracer;
 
 use super::{
@@ -52,6 +54,8 @@ struct Machine<'a, 'w> {
     program: &'a Program<'a>,
     tracer: Tracer<'a, 'w>,
     faults: Faults<'a>,
+    /// For each operation, that of its latest access.
+    shapes: Vec<Option<Box<Shape>>>,
     block: u64,
     /// The count of instructions at which the block has run for too long.
     deadline: u64,
@@ -75,6 +79,7 @@ pub(crate) fn execute<'a, 'w>(program: &'a Program<'a>, run: Run<'a>, writer: Ke
         program,
         tracer: Tracer::new(program, run.module, writer, warps.len()),
         faults: Faults::default(),
+        shapes: vec![None; program.ops.len()],
         block: 0,
         deadline: 0,
         barriers: Barriers::default(),

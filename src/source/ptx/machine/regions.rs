@@ -1,7 +1,12 @@
 //! Finds the bytes behind a warp's addresses, and the lanes that have none.
 
-use super::{Machine, faults::Problem};
+use super::{
+    Machine,
+    faults::Problem,
+    shape::{GROUP, Outline},
+};
 use crate::{
+    bits::ones,
     source::ptx::{
         memory::{Placed, SHARED_START},
         rows::Row,
@@ -20,15 +25,33 @@ pub(super) struct Reach {
     pub what: &'static str,
     pub variable: Option<usize>,
     pub loads: bool,
-    /// From each lane's address to the next, if that is the same for all.
-    pub stride: Option<i64>,
+    pub outline: Option<Outline>,
 }
 
-/// The lanes whose `width` bytes lie within the `bytes` from `start`.
+/// The lanes of `mask` whose bytes all lie within the `bytes` from `start`.
 #[inline(always)]
-fn within(addresses: &Row, start: u64, bytes: u64, width: u64) -> u32 {
-    let places = (bytes + 1).saturating_sub(width);
-    addresses.lanes_where(|address| address.wrapping_sub(start) < places)
+fn within(reach: &Reach, mask: u32, addresses: &Row, start: u64, bytes: u64) -> u32 {
+    let (places, first) = ((bytes + 1).saturating_sub(reach.width), addresses[mask.trailing_zeros() as usize % LANES]);
+    let holds = |address: u64| address.wrapping_sub(start) < places;
+    match reach.outline {
+        Some(Outline { least, most, .. })
+            if holds(first) && holds(first.wrapping_add_signed(least)) && holds(first.wrapping_add_signed(most)) =>
+        {
+            mask
+        }
+        _ => mask & addresses.lanes_where(holds),
+    }
+}
+
+#[inline(always)]
+fn misaligned(reach: &Reach, mask: u32, addresses: &Row) -> u32 {
+    // A copy may have any size.
+    let low_bits =
+        if reach.what.ends_with("copy") { (1 << reach.width.trailing_zeros()).min(16) } else { reach.width } - 1;
+    match reach.outline {
+        Some(outline) if (outline.bits | addresses[mask.trailing_zeros() as usize % LANES]) & low_bits == 0 => 0,
+        _ => mask & addresses.lanes_where(|address| address & low_bits != 0),
+    }
 }
 
 impl Machine<'_, '_> {
@@ -36,15 +59,12 @@ impl Machine<'_, '_> {
     #[inline(always)]
     pub(super) fn visit(
         &mut self,
-        reach: Reach,
+        reach: &Reach,
         mask: u32,
         addresses: &Row,
         mut act: impl FnMut(&mut [u8], &Row, u32),
     ) -> u32 {
-        let Reach { space, width, .. } = reach;
-        // A copy may have any size.
-        let alignment = if reach.what.ends_with("copy") { (1 << width.trailing_zeros()).min(16) } else { width };
-        let misaligned = mask & addresses.lanes_where(|address| address & (alignment - 1) != 0);
+        let (space, misaligned) = (reach.space, misaligned(reach, mask, addresses));
         if misaligned != 0 {
             self.fault(Problem::Misaligned, reach, misaligned, addresses);
         }
@@ -54,31 +74,34 @@ impl Machine<'_, '_> {
             Space::Local => (0, self.program.stack_bytes),
             Space::Constant => (0, if reach.loads { self.run.memory.constant.len() as u64 } else { 0 }),
         };
-        let inside = mask & within(addresses, start, end - start, width);
+        let inside = within(reach, mask, addresses, start, end - start);
         // A GPU lets a lane stray from one variable into the next, so here too it gets those bytes.
         let stray = match reach.variable.map(|position| &self.run.memory.variables[position]) {
             Some(&Placed { space: own, address, bytes, .. }) if own == space => {
-                mask & !(inside & within(addresses, address, bytes, width))
+                mask & !(inside & within(reach, mask, addresses, address, bytes))
             }
             _ => mask & !inside,
         };
         if stray != 0 {
             self.fault(Problem::OutOfBounds, reach, stray, addresses);
         }
-        match space {
-            Space::Shared => {
-                if self.shared_reached < end && inside & !within(addresses, 0, self.shared_reached, width) != 0 {
-                    self.shared_reached =
-                        crate::bits::ones(inside).map(|lane| addresses[lane] + width).fold(0, u64::max);
-                }
-                act(&mut self.shared, addresses, inside);
+        if space == Space::Shared
+            && self.shared_reached < end
+            && inside & !within(reach, mask, addresses, 0, self.shared_reached) != 0
+        {
+            self.shared_reached = ones(inside).map(|lane| addresses[lane] + reach.width).fold(0, u64::max);
+        }
+        let in_stacks;
+        let (bytes, offsets) = match space {
+            Space::Shared => (&mut self.shared, addresses),
+            Space::Local => {
+                in_stacks = Row::from_fn(|lane| addresses[lane] + (reach.warp * LANES + lane) as u64 * end);
+                (&mut self.local, &in_stacks)
             }
-            Space::Local => act(
-                &mut self.local,
-                &Row::from_fn(|lane| addresses[lane] + (reach.warp * LANES + lane) as u64 * end),
-                inside,
-            ),
-            _ => act(&mut self.run.memory.constant, addresses, inside),
+            _ => (&mut self.run.memory.constant, addresses),
+        };
+        if inside != 0 {
+            act(bytes, offsets, inside);
         }
         mask & !inside
     }
@@ -86,21 +109,26 @@ impl Machine<'_, '_> {
     #[inline(always)]
     fn visit_arrays(
         &mut self,
-        reach: Reach,
+        reach: &Reach,
         mask: u32,
         addresses: &Row,
         mut act: impl FnMut(&mut [u8], &Row, u32),
     ) -> u32 {
-        let (mut left, mut outside) = (mask, 0);
+        // The outline starts at the first lane, so it holds only until some lanes are done.
+        let (mut reach, mut left, mut outside) = (*reach, mask, 0);
         while left != 0 {
-            let first = left.trailing_zeros() as usize;
-            let near = self.run.memory.array_near(addresses[first]);
-            if let Some(position) = near {
-                let array = &mut self.run.memory.arrays[position];
-                let inside = left & within(addresses, array.address, array.bytes.len() as u64, reach.width);
+            let near = self.run.memory.array_near(addresses[left.trailing_zeros() as usize]);
+            if let Some(array) = near.map(|position| &mut self.run.memory.arrays[position])
+                && let inside @ 1.. = within(&reach, left, addresses, array.address, array.bytes.len() as u64)
+            {
                 let offsets = Row::from_fn(|lane| addresses[lane].wrapping_sub(array.address));
-                if reach.loads {
-                    array.count_loads(&offsets, inside, reach.stride);
+                match reach.outline.and_then(|outline| outline.stride).filter(|_| inside == u32::MAX) {
+                    _ if !reach.loads => {}
+                    Some(stride) if stride == 0 || stride == array.element.bytes() => {
+                        let run = if stride == 0 { 1 } else { u8::MAX };
+                        array.count_loads(inside, offsets.iter().step_by(GROUP).map(|&offset| (offset, run)));
+                    }
+                    _ => array.count_loads(inside, ones(inside).map(|lane| (offsets[lane], 1))),
                 }
                 act(&mut array.bytes, &offsets, inside);
                 left &= !inside;
@@ -108,9 +136,9 @@ impl Machine<'_, '_> {
             if left != 0 {
                 let stray = left & addresses.lanes_where(|address| self.run.memory.array_near(address) == near);
                 if stray != 0 {
-                    self.fault(Problem::OutOfBounds, reach, stray, addresses);
+                    self.fault(Problem::OutOfBounds, &reach, stray, addresses);
                 }
-                (left, outside) = (left & !stray, outside | stray);
+                (reach.outline, left, outside) = (None, left & !stray, outside | stray);
             }
         }
         outside

@@ -8,6 +8,7 @@ use crate::{
     source::ptx::{
         code::{Op, Product},
         float::Rounding,
+        memory,
         rows::{Row, Slot},
         types::Type,
     },
@@ -102,8 +103,7 @@ fn multiply(warp: &mut Warp, op: &Op, product: &Product, shared: &[u8], reached:
             let address = shared_address(descriptor, transposed, size, first + row, depth);
             let Some(bytes) = shared.get(address..address + size) else { return false };
             *reached = (address + size).max(*reached);
-            matrix[row * pitches[0] + depth * pitches[1]] =
-                f64::from_bits(bytes.iter().rev().fold(0, |all, &byte| all << 8 | u64::from(byte)));
+            matrix[row * pitches[0] + depth * pitches[1]] = f64::from_bits(memory::read(bytes));
         }
         matrix.iter_mut().for_each(|value| *value = element.decode(value.to_bits()));
     }

@@ -15,7 +15,7 @@ use crate::{
             syntax::Module,
         },
     },
-    trace::{Class, Instruction, KernelWriter, Operand, Operation, Site, Space},
+    trace::{Class, Instruction, KernelWriter, Lanes, Operand, Operation, Site, Space},
 };
 
 const INSTRUCTION_BYTES: u64 = 16;
@@ -109,8 +109,23 @@ impl<'a, 'w> Tracer<'a, 'w> {
     /// The warp ran up to the operation at `at`, which leaves a record, or one more.
     #[inline]
     pub(super) fn record(&mut self, at: u32, outcome: Outcome, mask: u32, operand: &Operand) -> Result<()> {
+        self.record_with(at, outcome, |writer, warp, site| writer.record(warp, site, mask, operand))
+    }
+
+    #[inline]
+    pub(super) fn record_lanes(&mut self, at: u32, space: Space, base: u64, lanes: &Lanes) -> Result<()> {
+        self.record_with(at, Outcome::Access(space), |writer, warp, site| writer.record_lanes(warp, site, base, lanes))
+    }
+
+    #[inline(always)]
+    fn record_with(
+        &mut self,
+        at: u32,
+        outcome: Outcome,
+        write: impl FnOnce(&mut KernelWriter, usize, Site) -> Result<()>,
+    ) -> Result<()> {
         let (site, is_repeat) = (self.advance(at, outcome)?, self.from > at);
-        site.map_or(Ok(()), |site| self.writer.record(self.warp, site, mask, operand))?;
+        site.map_or(Ok(()), |site| write(&mut self.writer, self.warp, site))?;
         if is_repeat {
             self.writer.uncount_instruction();
         }
