@@ -3,11 +3,12 @@
 
 use std::{env, fs, path::Path, process::Command};
 
+const COMPILER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cuda");
 const OPENING: &str = "```console\n";
 
 fn transcript(command: &str) -> String {
     let folder = Path::new(env!("CARGO_BIN_EXE_warpsim")).parent().unwrap();
-    let path = format!("{}:{}", folder.display(), env::var("PATH").unwrap());
+    let path = format!("{}:{COMPILER}:{}", folder.display(), env::var("PATH").unwrap());
     let output = Command::new("sh").args(["-c", &format!("exec 2>&1; {command}")]).env("PATH", path).output().unwrap();
     assert!(!output.stdout.is_empty(), "`{command}` prints nothing");
     format!("$ {command}\n{}", String::from_utf8(output.stdout).unwrap())

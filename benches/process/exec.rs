@@ -4,18 +4,20 @@ use crate::{Result, scale, timing};
 
 /// A kernel of `calibration.cu`, its grid, its block, and its arguments.
 const LAUNCHES: [&str; 10] = [
-    "overlap_global 65536 256 f32[16777225] f32[16777216]",
-    "overlap_shared 65536 256 f32[16777225] f32[16777216]",
-    "copy_strided 65536 256 f32[16777216] f32[16777216] 0 1 1",
-    "gather 65536 256 f32[8192] i32[16777216]:random(8192) f32[16777216]",
-    "transpose_tiled 128,128 32,8 f32[4096,4096] f32[4096,4096] 4096",
-    "stencil_2d 128,512 32,8 f32[4096,4096] f32[4096,4096] 4096",
-    "matmul_naive 32,32 16,16 f32[512,512]:random f32[512,512]:random f32[512,512] 512",
-    "matmul_tiled 64,64 16,16 f32[1024,1024]:random f32[1024,1024]:random f32[1024,1024] 1024",
-    "reduce_interleaved 32768 256 f32[8388608]:random f32[32768]",
-    "histogram_shared 32768 256 i32[8388608]:random(256) i32[256]",
+    "overlap_global 4096 256 f32[1048585] f32[1048576]",
+    "overlap_shared 4096 256 f32[1048585] f32[1048576]",
+    "copy_strided 4096 256 f32[1048576] f32[1048576] 0 1 1",
+    "gather 4096 256 f32[8192] i32[1048576]:random(8192) f32[1048576]",
+    "transpose_tiled 32,32 32,8 f32[1024,1024] f32[1024,1024] 1024",
+    "stencil_2d 32,128 32,8 f32[1024,1024] f32[1024,1024] 1024",
+    "matmul_naive 16,16 16,16 f32[256,256]:random f32[256,256]:random f32[256,256] 256",
+    "matmul_tiled 16,16 16,16 f32[256,256]:random f32[256,256]:random f32[256,256] 256",
+    "reduce_interleaved 4096 256 f32[1048576]:random f32[4096]",
+    "histogram_shared 4096 256 i32[1048576]:random(256) i32[256]",
 ];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
+/// Launches in one process, so that making the buffers is a small part of it.
+const REPEATS: usize = 16;
 
 pub(crate) fn run() -> Result {
     println!("| Kernel | Million warp instructions | Million a second | Peak MiB |\n|---|--:|--:|--:|");
@@ -26,11 +28,11 @@ pub(crate) fn run() -> Result {
             unreachable!()
         };
         let mut command = timing::warpsim();
-        command.args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32", "--kernel", kernel]);
+        command.args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32"]).args(["--kernel", kernel].repeat(REPEATS));
         command.args(["--grid", grid, "--block", block, "-o"]).arg(&path);
         command.args(arguments.iter().flat_map(|argument| ["--arg", argument]));
         let ((_, mib), [seconds]) = (scale::watch(&mut command)?, timing::race([&mut command], ROUNDS)?);
-        let millions = warpsim::Trace::open(&path)?.kernel(0)?.warp_instructions() as f64 / 1e6;
+        let millions = warpsim::Trace::open(&path)?.kernel(0)?.warp_instructions() as f64 * REPEATS as f64 / 1e6;
         println!("| `{kernel}` | {millions:.0} | {:.0} | {mib:.0} |", rates.push_mut(millions / seconds));
     }
     println!("| Geometric mean | | {:.0} | |", timing::geometric_mean(&rates));

@@ -1,8 +1,14 @@
 //! `warpsim exec`, on committed PTX.
 
+mod arguments;
+mod calibration;
 #[path = "../common/command.rs"]
 mod command;
+#[cfg(unix)]
+mod compiling;
+mod mistakes;
 mod recorded;
+mod tracing;
 
 use std::fs;
 
@@ -18,7 +24,31 @@ impl Scratch {
         self.0.path().join(name).to_str().unwrap().to_owned()
     }
 
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    fn npy<T: npyz::AutoSerialize>(&self, name: &str, values: Vec<T>) -> String {
+        npyz::to_file_1d(self.path(name), values).unwrap();
+        self.path(name)
+    }
+
     fn saved<T: npyz::Deserialize>(&self, name: &str) -> Vec<T> {
         npyz::NpyFile::new(&fs::read(self.path(name)).unwrap()[..]).unwrap().into_vec().unwrap()
     }
+
+    /// A kernel whose `body` starts on line 4, with its one argument in `%a0`, the thread's number in `%r0`, and that
+    /// thread's word of the argument in `%a1`.
+    fn kernel(&self, declarations: &str, body: &str) -> String {
+        let head = format!(".version 8.0 .target sm_70 .address_size 64 {declarations}\n.entry k(.param .u64 data) {{");
+        let registers = ".reg .b32 %r<40>; .reg .b64 %a<9>; .reg .pred %p<4>;";
+        let start = "ld.param.u64 %a0, [data]; mov.u32 %r0, %tid.x; mad.wide.u32 %a1, %r0, 4, %a0;";
+        self.write("k.ptx", format!("{head} {registers}\n{start}\n{body}\n}}\n"))
+    }
+}
+
+/// The words of an `exec` command. It gives the registers, so that it does not matter whether there is a ptxas.
+fn exec<'a>(file: &'a str, options: &'a str) -> Vec<&'a str> {
+    ["exec", file, "--registers", "32"].into_iter().chain(options.split_whitespace()).collect()
 }

@@ -53,7 +53,8 @@ fn is_own(name: &str) -> bool {
 impl Memory {
     /// An argument hides a variable of the same name.
     fn array_named(&self, name: &str) -> Result<&Array> {
-        let known = || self.arrays.iter().filter(|array| is_own(&array.name)).map(|array| array.name.clone()).collect();
+        let (arguments, variables): (Vec<_>, _) = self.arrays.iter().partition(|array| array.is_argument);
+ let known = || arguments.iter().chain(&variables).filter(|array| is_own(&array.name)).map(|array| array.name.clone()).collect();
         self.arrays.iter().rfind(|array| array.name == name).ok_or_else(|| no_such(name, "buffer", known()))
     }
 

@@ -65,6 +65,12 @@ fn scatter<const SIZE: usize>(bytes: &mut [u8], offsets: &Row, lanes: u32, strid
     }
 }
 
+/// The windows among generic addresses start at multiples of 2^32, so dropping the upper bits gives an offset.
+#[inline(always)]
+fn address_bits(space: Space) -> u64 {
+    if space == Space::Global { u64::MAX } else { u32::MAX.into() }
+}
+
 #[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+bmi1+popcnt", "x86_64+avx2+bmi1+popcnt"))]
 fn execute(machine: &mut Machine, warp: &mut Warp, at: u32, access: &Access, mut mask: u32) -> Result<()> {
     let base = warp.row(machine.program.ops[at as usize].reads[0]);
@@ -79,9 +85,14 @@ fn execute(machine: &mut Machine, warp: &mut Warp, at: u32, access: &Access, mut
         } else {
             mask & generic.lanes_where(|address| space_of(address) == space)
         };
-        // The windows start at multiples of 2^32.
-        let kept = if space == Space::Global { u64::MAX } else { u32::MAX.into() };
-        machine.access_space(warp, at, access, space, lanes, &Row::from_fn(|lane| generic[lane] & kept))?;
+        machine.access_space(
+            warp,
+            at,
+            access,
+            space,
+            lanes,
+            &Row::from_fn(|lane| generic[lane] & address_bits(space)),
+        )?;
         mask &= !lanes;
     }
     Ok(())
@@ -104,8 +115,11 @@ impl Machine<'_, '_> {
         addresses: &Row,
     ) -> Result<()> {
         let (op, size, loads) = (&self.program.ops[at as usize], access.element.bytes(), access.is_load());
+        // Reading it back from `addresses` would wait for their store.
+        let first =
+            warp.row(op.reads[0])[mask.trailing_zeros() as usize].wrapping_add(access.offset) & address_bits(space);
         let shape = match &mut self.shapes[at as usize] {
-            Some(shape) if shape.fits(mask, addresses) => shape,
+            Some(shape) if shape.fits(mask, first, addresses) => shape,
             Some(shape) => {
                 **shape = Shape::of(mask, addresses);
                 shape
@@ -189,7 +203,7 @@ impl Machine<'_, '_> {
         if !access.is_traced || !access.operation(op.writes.is_empty()).has_lanes_in(space) {
             return Ok(());
         }
-        let (first, shape) = (addresses[mask.trailing_zeros() as usize], self.shapes[at as usize].as_deref());
-        shape.map_or(Ok(()), |shape| self.tracer.record_lanes(at, space, first.wrapping_add(shape.base), &shape.lanes))
+        let Some(shape) = &self.shapes[at as usize] else { return Ok(()) };
+        self.tracer.record_lanes(at, space, first.wrapping_add(shape.base), &shape.lanes)
     }
 }

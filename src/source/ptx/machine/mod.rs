@@ -14,7 +14,7 @@ mod tracer;
 
 use barriers::Barriers;
 use faults::Faults;
-use paths::{Pause, Warp};
+use paths::{Pause, Plain, Warp};
 use shape::Shape;
 use tracer::Tracer;
 
@@ -52,6 +52,7 @@ pub(crate) struct Ended<'a> {
 struct Machine<'a, 'w> {
     run: Run<'a>,
     program: &'a Program<'a>,
+    plain: Vec<Option<Plain<'a>>>,
     tracer: Tracer<'a, 'w>,
     faults: Faults<'a>,
     /// For each operation, that of its latest access.
@@ -78,6 +79,7 @@ pub(crate) fn execute<'a, 'w>(program: &'a Program<'a>, run: Run<'a>, writer: Ke
     let mut machine = Machine {
         program,
         tracer: Tracer::new(program, run.module, writer, warps.len()),
+        plain: program.ops.iter().map(Plain::of).collect(),
         faults: Faults::default(),
         shapes: vec![None; program.ops.len()],
         block: 0,

@@ -6,7 +6,7 @@ use crate::{
     bits::ones,
     source::ptx::{
         code::{Action, Op, Program, special},
-        rows::{Row, Slot, truths},
+        rows::{Lanewise, Row, Slot, truths},
     },
     trace::{LANES, Launch, Operand},
 };
@@ -53,6 +53,26 @@ pub(super) enum Pause {
     Yielded,
     AtBarrier,
     Ended,
+}
+
+/// A computation without a guard, which most operations are, with all that it needs in one place.
+#[derive(Clone, Copy)]
+pub(super) struct Plain<'a> {
+    function: &'a dyn Lanewise,
+    target: Slot,
+    sources: [Slot; 3],
+}
+
+#[inline]
+fn sources(op: &Op) -> [Slot; 3] {
+    [0, 1, 2].map(|position| op.reads.get(position).copied().unwrap_or(special::ZERO))
+}
+
+impl<'a> Plain<'a> {
+    pub(super) fn of(op: &'a Op) -> Option<Self> {
+        let (Action::Compute(function, _), None) = (&op.action, op.guard) else { return None };
+        Some(Self { function: &**function, target: op.writes[0], sources: sources(op) })
+    }
 }
 
 impl Path {
@@ -144,6 +164,11 @@ impl Machine<'_, '_> {
         let ops = &self.program.ops[..];
         self.tracer.resume(warp.number, path.next);
         while path.next != stop && path.wait == Wait::Nothing {
+            if let Some(Plain { function, target, sources }) = self.plain[path.next as usize] {
+                function.apply(&mut warp.registers, target, sources, path.mask);
+                path.next += 1;
+                continue;
+            }
             let (at, op) = (path.next, &ops[path.next as usize]);
             let mask = warp.active(op, path.mask);
             path.next += 1;
@@ -151,10 +176,7 @@ impl Machine<'_, '_> {
                 Action::Predicated => self.branch(at, path.mask, mask != 0 && mask != path.mask)?,
                 Action::Branch { .. } if mask == 0 => self.branch(at, path.mask, false)?,
                 _ if mask == 0 => {}
-                Action::Compute(function, _) => {
-                    let source = |position: usize| op.reads.get(position).copied().unwrap_or(special::ZERO);
-                    function.apply(&mut warp.registers, op.writes[0], [source(0), source(1), source(2)], mask);
-                }
+                Action::Compute(function, _) => function.apply(&mut warp.registers, op.writes[0], sources(op), mask),
                 Action::Access(access) => self.access(warp, at, access, mask)?,
                 Action::Exchange(_) if warp.awaits_lanes(op, mask) => (path.next, path.wait) = (at, Wait::Lanes),
                 Action::Exchange(_) => warp.exchange(&[(op, mask)]),

@@ -12,8 +12,6 @@ pub(super) const GROUP: usize = 8;
 pub(super) struct Shape {
     /// From the first active lane's address to each active lane's.
     distances: Row,
-    /// All ones in the active lanes.
-    active: Row,
     pub outline: Outline,
     /// As a trace has it, and the distance to its base.
     pub lanes: Lanes,
@@ -31,14 +29,17 @@ pub(super) struct Outline {
     pub stride: Option<u64>,
 }
 
+/// All ones for an active lane.
+#[inline(always)]
+fn active(mask: u32, lane: usize) -> u64 {
+    (u64::from(mask) >> lane & 1).wrapping_neg()
+}
+
 impl Shape {
     #[inline(always)]
     pub(super) fn of(mask: u32, addresses: &Row) -> Self {
-        let (first, active) = (
-            addresses[mask.trailing_zeros() as usize % LANES],
-            Row::from_fn(|lane| (u64::from(mask) >> lane & 1).wrapping_neg()),
-        );
-        let distances = Row::from_fn(|lane| addresses[lane].wrapping_sub(first) & active[lane]);
+        let first = addresses[mask.trailing_zeros() as usize % LANES];
+        let distances = Row::from_fn(|lane| addresses[lane].wrapping_sub(first) & active(mask, lane));
         let (stride, mut outline) = (distances[1], Outline { least: 0, most: 0, bits: 0, stride: None });
         for &distance in distances.iter() {
             (outline.least, outline.most) = (outline.least.min(distance as i64), outline.most.max(distance as i64));
@@ -49,7 +50,6 @@ impl Shape {
         let (base, lanes) = Lanes::fit(mask, addresses);
         Self {
             distances,
-            active,
             outline: Outline { stride: is_even.then_some(stride), ..outline },
             lanes,
             base: base.wrapping_sub(first),
@@ -57,10 +57,10 @@ impl Shape {
     }
 
     #[inline(always)]
-    pub(super) fn fits(&self, mask: u32, addresses: &Row) -> bool {
-        let (first, mut differences) = (addresses[mask.trailing_zeros() as usize % LANES], 0);
+    pub(super) fn fits(&self, mask: u32, first: u64, addresses: &Row) -> bool {
+        let mut differences = 0;
         for lane in 0..LANES {
-            differences |= (addresses[lane].wrapping_sub(first) & self.active[lane]) ^ self.distances[lane];
+            differences |= (addresses[lane].wrapping_sub(first) & active(mask, lane)) ^ self.distances[lane];
         }
         differences == 0 && mask == self.lanes.mask
     }

@@ -1,0 +1,94 @@
+//! What reaches the trace: the order of loads, their widths, and branches.
+
+use warpsim::{
+    Trace,
+    trace::{Operation, Space},
+};
+
+use crate::{
+    Scratch,
+    command::{json, succeeds},
+    exec,
+};
+
+/// The first warp's accesses, as `L4` for a load of 4 bytes. A `.` is a wait for loads.
+fn accesses(declarations: &str, body: &str, registers: &str) -> String {
+    let scratch = Scratch::new();
+    let (kernel, path) = (scratch.kernel(declarations, body), scratch.path("k.wtrace"));
+    succeeds(&["exec", &kernel, "--arg", "u32[999]", "--registers", registers, "-o", &path]);
+    let (trace, mut shown) = (Trace::open(path).unwrap(), String::new());
+    let kernel = trace.kernel(0).unwrap();
+    let block = kernel.blocks().next().unwrap().unwrap();
+    for record in kernel.records_of(&block, 0).unwrap().map(Result::unwrap) {
+        if record.steps.iter().any(|step| step.awaits_memory != 0) {
+            shown.push('.');
+        }
+        let letter = match (record.instruction.operation, record.instruction.space) {
+            (Operation::Load, Space::Shared) => 'H',
+            (Operation::Load, _) => 'L',
+            (Operation::Store, _) => 'S',
+            (Operation::Atomic, _) => 'A',
+            (Operation::Reduction, _) => 'R',
+            _ => continue,
+        };
+        shown += &format!("{letter}{}", record.instruction.width);
+    }
+    shown
+}
+
+#[test]
+fn loads_move_ahead_of_uses_but_not_of_what_they_depend_on() {
+    let pair = |between: &str, second: &str| {
+        let body = format!("ld.global.u32 %r1, [%a1]; add.u32 %r2, %r1, 1; {between} {second} add.u32 %r4, %r2, %r3; st.global.u32 [%a1], %r4;");
+        accesses("", &body, "32")
+    };
+    let (plain, store) = ("add.u64 %a2, %a1, 256; ld.global.u32 %r3, [%a2];", "st.global.u32 [%a0], %r2;");
+    assert_eq!(pair("", plain), "L4L4.S4");
+    assert_eq!(pair("", "mad.wide.u32 %a2, %r2, 4, %a0; ld.global.u32 %r3, [%a2];"), "L4.L4.S4");
+    assert_eq!(pair(store, plain), "L4.S4L4.S4");
+    assert_eq!(pair(store, &plain.replace("global", "global.nc")), "L4L4.S4.S4");
+    assert_eq!(pair(store, "ld.global.u32 %r3, [%a0+4];"), "L4L4.S4.S4");
+    assert_eq!(pair("bar.sync 0;", plain), "L4.L4.S4");
+    assert_eq!(pair("setp.gt.u32 %p0, %r0, 8; @%p0 bra skip;", &format!("{plain} skip:")), "L4L4.S4");
+}
+
+#[test]
+fn registers_limit_the_loads_in_flight() {
+    let load = |n| format!("ld.global.u32 %r{n}, [%a1+{}]; add.u32 %r0, %r0, %r{n};", 4 * n);
+    let body = (1..=30).map(load).collect::<String>() + "st.global.u32 [%a1], %r0;";
+    assert_eq!(["32", "64"].map(|registers| accesses("", &body, registers).find('.').unwrap() / 2), [20, 30]);
+}
+
+#[test]
+fn unused_results_are_not_fetched() {
+    assert_eq!(accesses("", "ld.global.u32 %r1, [%a1]; atom.global.add.u32 %r2, [%a1], 1; ld.volatile.u32 %r3, [%a1];", "32"), "R4L4");
+    assert_eq!(accesses("", "atom.global.add.u32 %r2, [%a1], 1; st.global.u32 [%a1], %r2;", "32"), "A4.S4");
+}
+
+#[test]
+fn neighbouring_shared_loads_join_if_they_are_aligned() {
+    let loads: String = (0..4).map(|n| format!("ld.shared.u32 %r2, [%r1+{}]; add.u32 %r0, %r0, %r2;", 4 * n).replace("%r2", &format!("%r1{n}"))).collect();
+    let with_pitch = |pitch| {
+        let body = format!("mov.u32 %r1, tile; mad.lo.u32 %r3, %r0, {pitch}, %r1; {} st.global.u32 [%a1], %r0;", loads.replace("[%r1+", "[%r3+"));
+        accesses(".shared .align 4 .b8 tile[1024];", &body, "32")
+    };
+    assert_eq!([16, 24, 20].map(with_pitch), ["H16S4", "H8H8S4", "H4H4H4H4S4"]);
+}
+
+#[test]
+fn branches_are_counted_by_line_in_total_and_on_one_sm() {
+    let body = "and.b32 %r1, %r0, 3; again: sub.u32 %r1, %r1, 1; setp.ge.s32 %p0, %r1, 0; @%p0 bra again;
+                setp.lt.u32 %p1, %r0, 32; @%p1 bra end; st.global.u32 [%a1], 1; end:";
+    let scratch = Scratch::new();
+    let (kernel, path) = (scratch.kernel("", body), scratch.path("k.wtrace"));
+    let launch = "--grid 30 --block 64 --arg u32[64] --gpu c1060";
+    let report = &json(&exec(&kernel, &format!("{launch} --by line")))["kernels"][0];
+    let counted = serde_json::json!({"executed": 300, "divergent": 180, "executed_on_one_sm": 10, "divergent_on_one_sm": 6});
+    assert_eq!(report["branches"], counted);
+    let lines = report["attribution"]["lines"].as_array().unwrap().iter().filter(|line| line["branches"] != 0);
+    let lines: Vec<_> = lines.map(|line| ["line", "branches", "divergent_branches"].map(|key| line[key].as_u64().unwrap())).collect();
+    assert_eq!(lines, [[4, 240, 180], [5, 60, 0]]);
+    succeeds(&exec(&kernel, &format!("{launch} -o {path}")));
+    let replayed = &json(&["run", &path, "--gpu", "c1060", "--threads", "3"])["kernels"][0];
+    assert_eq!([&replayed["branches"], &replayed["cycles"]], [&counted, &report["cycles"]]);
+}
