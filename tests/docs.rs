@@ -33,3 +33,18 @@ fn the_docs_show_what_the_commands_print() {
     }
     assert!(commands > 10);
 }
+
+#[test]
+fn the_page_of_config_keys_is_current() {
+    let (page, printed) = ("docs/config-keys.md", transcript("warpsim schema --markdown"));
+    let fresh = printed.split_once('\n').unwrap().1;
+    if env::var_os("REWRITE_DOCS").is_some() {
+        fs::write(page, fresh).unwrap();
+    }
+    assert!(fs::read_to_string(page).unwrap() == fresh, "{page} should have\n{fresh}");
+}
+
+#[test]
+fn completions_know_the_options() {
+    assert!(transcript("warpsim completions bash").contains("--dramsim3-mhz"));
+}

@@ -45,8 +45,8 @@ pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
 
 impl PatternLaunch {
     /// A mistyped constant would look like one that has no effect.
-    pub(crate) fn check_defines<'a>(&self, texts: impl Iterator<Item = &'a Text> + Clone) -> Result<()> {
-        let words = || texts.clone().flat_map(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    pub(crate) fn check_defines(&self, texts: &[Text]) -> Result<()> {
+        let words = || texts.iter().flat_map(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_'));
         self.defines.iter().find(|(name, _)| !words().any(|word| word == name)).map_or(Ok(()), |(name, _)| {
             Err(Error::input(format!("no pattern uses the constant `{}`; check its spelling", text::excerpt(name, 40))))
         })
@@ -100,10 +100,6 @@ impl Workload {
             Self::Trace(trace) => (trace.file_bytes(), trace.checksum()),
             Self::Pattern(text) => (text.content.len() as u64, crc32fast::hash(text.content.as_bytes())),
         }
-    }
-
-    pub(crate) fn pattern(&self) -> Option<&Text> {
-        if let Self::Pattern(text) = self { Some(text) } else { None }
     }
 
     pub(crate) fn trace(&self, launch: &PatternLaunch, progress: Progress) -> Result<Arc<Trace>> {

@@ -32,7 +32,7 @@ pub(super) struct Compare {
     /// A trace or a .pattern file; `@WHICH` picks its launches as --kernel does elsewhere, and `+` adds another
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<String>,
-    /// A built-in GPU, then any changes after commas; can be repeated [default: h100]
+    /// A built-in GPU or a file, then any changes after commas; can be repeated [default: h100]
     #[arg(long, value_name = "NAME[,KEY=VALUE]...")]
     gpu: Vec<String>,
     /// A file that describes a GPU; can be repeated
@@ -63,15 +63,25 @@ fn parts(argument: &str) -> Vec<(&Path, Option<&str>)> {
     if split(argument).0.exists() { vec![split(argument)] } else { argument.split('+').map(split).collect() }
 }
 
+/// A comma within a list's brackets parts nothing.
+fn between_commas(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let parts = |c: char| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    };
+    text.split(parts).collect()
+}
+
 impl Compare {
     /// In the order in which they were typed.
     fn configs(&self, matches: &ArgMatches) -> Result<Vec<Config>> {
         let preset = |text: &String| {
-            let mut words = text.split(',');
+            let mut words = between_commas(text).into_iter();
             if words.clone().skip(1).any(|word| !word.contains('=')) {
                 return Err(Error::input("only KEY=VALUE can follow a GPU's name; repeat --gpu for another GPU"));
             }
-            Config::preset(words.next().unwrap_or_default())?.with(self.set.iter().map(String::as_str).chain(words))
+            Config::named(words.next().unwrap_or_default())?.with(self.set.iter().map(String::as_str).chain(words))
         };
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let files = positions("config").zip(self.config.iter().map(|path| Config::load(path)?.with(&self.set)));
@@ -124,10 +134,10 @@ impl Compare {
         if let Some(path) = &self.html {
             Draft::write(path, &html::comparison_page(&comparison, &runs))?;
         }
-        match self.format {
-            Format::Text => out.print(comparison),
-            Format::Json => out.print(report::to_json(&comparison)),
-            Format::Csv => out.print(comparison.to_csv()),
-        }
+        out.present(self.format, |format| match format {
+            Format::Text => comparison.to_string(),
+            Format::Json => report::to_json(&comparison),
+            Format::Csv => comparison.to_csv(),
+        })
     }
 }

@@ -13,12 +13,12 @@ pub(super) struct Gpus {
 
 impl Gpus {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let config = match self.name {
-            Some(path) if path.contains(['.', '/', '\\']) => Config::load(path)?,
-            Some(name) => Config::preset(&name)?,
-            None => return list(out),
-        };
-        config.with(&self.set)?.to_toml().lines().try_for_each(|line| out.print(text::printable(line) + "\n"))
+        let Some(name) = self.name else { return list(out) };
+        Config::named(&name)?
+            .with(&self.set)?
+            .to_toml()
+            .lines()
+            .try_for_each(|line| out.print(text::printable(line) + "\n"))
     }
 }
 

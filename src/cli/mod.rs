@@ -1,10 +1,13 @@
 //! The `warpsim` command, for a program that adds a [`policy`](crate::policy) to it.
 
 mod compare;
+mod completions;
 mod convert;
 mod dump;
 mod explain;
 mod gpus;
+#[doc(hidden)]
+pub mod host;
 mod info;
 mod occupancy;
 mod options;
@@ -13,13 +16,16 @@ mod pattern;
 mod progress;
 mod reporting;
 mod run;
+mod schema;
 mod sweep;
 mod validate;
 
-use std::{io::Write, process::ExitCode};
+use std::{ffi::OsString, io::Write, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
+
+use crate::{Error, Result};
 
 /// Replays GPU traces through a model of the coalescer, L1, L2 and DRAM.
 #[derive(Parser)]
@@ -42,30 +48,41 @@ enum Command {
     Info(info::Info),
     Dump(dump::Dump),
     Gpus(gpus::Gpus),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
+}
+
+fn execute(matches: &ArgMatches, out: &mut Output) -> Result<()> {
+    match Arguments::from_arg_matches(matches).map_err(|error| Error::input(error.to_string()))?.command {
+        Command::Run(run) => run.execute(out),
+        Command::Pattern(pattern) => pattern.execute(out),
+        Command::Explain(explain) => explain.execute(out),
+        Command::Compare(compare) => compare.execute(out, matches.subcommand().map_or(matches, |(_, own)| own)),
+        Command::Sweep(sweep) => sweep.execute(out),
+        Command::Occupancy(occupancy) => occupancy.execute(out),
+        Command::Validate(validate) => validate.execute(out),
+        Command::Convert(convert) => convert.execute(out),
+        Command::Info(info) => info.execute(out),
+        Command::Dump(dump) => dump.execute(out),
+        Command::Gpus(gpus) => gpus.execute(out),
+        Command::Schema(schema) => schema.execute(out),
+        Command::Completions(completions) => completions.execute(out),
+    }
+}
+
+/// Returns the exit status.
+fn run_process(arguments: Vec<OsString>) -> u8 {
+    let (matches, mut out) = (Arguments::command().get_matches_from(arguments), Output::new());
+    match execute(&matches, &mut out).and(out.flush()) {
+        Err(error) if !out.reader_left() => {
+            _ = writeln!(std::io::stderr(), "error: {error}");
+            if error.is_bad_input() { 2 } else { 1 }
+        }
+        _ => 0,
+    }
 }
 
 /// Runs the command on the process's arguments.
 pub fn main() -> ExitCode {
-    let (matches, mut out) = (Arguments::command().get_matches(), Output::new());
-    let command = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
-    let done = match command {
-        Command::Run(run) => run.execute(&mut out),
-        Command::Pattern(pattern) => pattern.execute(&mut out),
-        Command::Explain(explain) => explain.execute(&mut out),
-        Command::Compare(compare) => compare.execute(&mut out, matches.subcommand().map_or(&matches, |(_, own)| own)),
-        Command::Sweep(sweep) => sweep.execute(&mut out),
-        Command::Occupancy(occupancy) => occupancy.execute(&mut out),
-        Command::Validate(validate) => validate.execute(&mut out),
-        Command::Convert(convert) => convert.execute(&mut out),
-        Command::Info(info) => info.execute(&mut out),
-        Command::Dump(dump) => dump.execute(&mut out),
-        Command::Gpus(gpus) => gpus.execute(&mut out),
-    };
-    match done.and(out.flush()) {
-        Err(error) if !out.reader_left() => {
-            _ = writeln!(std::io::stderr(), "error: {error}");
-            ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    run_process(std::env::args_os().collect()).into()
 }

@@ -1,7 +1,6 @@
 //! Options that several subcommands share.
 
 use std::{
-    io::Write,
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -131,8 +130,7 @@ impl GpuOptions {
         let base = self.config.as_ref().map_or_else(|| Config::preset(&self.gpu), Config::load)?;
         if let Some(losses) = base.losses() {
             let (path, unread) = (text::printable(base.name()), text::counted(losses.unread.len() as u64, "option"));
-            let warning = format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`");
-            _ = writeln!(std::io::stderr(), "warning: {warning}");
+            super::host::warn(format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`"));
         }
         base.with(defaults.iter().copied().chain(self.set.iter().map(String::as_str)))
     }

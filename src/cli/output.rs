@@ -1,4 +1,4 @@
-//! Standard output, for which a closed pipe is no failure.
+//! Where results go: standard output, for which a closed pipe is no failure, or the program that hosts the command.
 
 use std::{
     fmt::Display,
@@ -6,16 +6,26 @@ use std::{
     path::Path,
 };
 
+use super::{host::Printed, options::Format};
 use crate::{Error, Result};
 
 pub(super) struct Output {
     writer: BufWriter<Stdout>,
     reader_left: bool,
+    kept: Option<Printed>,
 }
 
 impl Output {
     pub(super) fn new() -> Self {
-        Self { writer: BufWriter::new(io::stdout()), reader_left: false }
+        Self { writer: BufWriter::new(io::stdout()), reader_left: false, kept: None }
+    }
+
+    pub(super) fn keeping() -> Self {
+        Self { kept: Some(Printed::default()), ..Self::new() }
+    }
+
+    pub(super) fn into_kept(self) -> Printed {
+        self.kept.unwrap_or_default()
     }
 
     fn check(&mut self, written: io::Result<()>) -> Result<()> {
@@ -24,8 +34,20 @@ impl Output {
     }
 
     pub(super) fn print(&mut self, text: impl Display) -> Result<()> {
+        if let Some(kept) = &mut self.kept {
+            kept.text += &text.to_string();
+            return Ok(());
+        }
         let written = write!(self.writer, "{text}");
         self.check(written)
+    }
+
+    /// Prints a result that has every format.
+    pub(super) fn present(&mut self, format: Format, render: impl Fn(Format) -> String) -> Result<()> {
+        if let Some(kept) = &mut self.kept {
+            kept.json = Some(render(Format::Json));
+        }
+        self.print(render(format))
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {

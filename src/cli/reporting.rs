@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -108,15 +107,15 @@ impl Reporting {
         };
         report.kernels.iter_mut().for_each(|kernel| kernel.pattern_arrays = extras.arrays.clone());
         exports.into_iter().try_for_each(DramTrace::finish)?;
-        detail.sources.doubts(&report).iter().for_each(|doubt| _ = writeln!(std::io::stderr(), "warning: {doubt}"));
+        detail.sources.doubts(&report).into_iter().for_each(super::host::warn);
         if let Some(path) = &self.html {
             Draft::write(path, &html::run_page(&report, config, &detail.sources))?;
         }
-        match self.simulation.format {
-            Format::Text => out.print(fmt::from_fn(|f| report.write(f, &detail))),
-            Format::Json => out.print(report.to_json()),
-            Format::Csv if detail.is_empty() => out.print(report.to_csv()),
-            Format::Csv => out.print(detail.to_csv(&report)),
-        }
+        out.present(self.simulation.format, |format| match format {
+            Format::Text => fmt::from_fn(|f| report.write(f, &detail)).to_string(),
+            Format::Json => report.to_json(),
+            Format::Csv if detail.is_empty() => report.to_csv(),
+            Format::Csv => detail.to_csv(&report),
+        })
     }
 }

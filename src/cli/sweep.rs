@@ -1,13 +1,15 @@
-use std::{io::Write, num::NonZeroUsize, path::PathBuf};
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use serde_json::json;
 
 use super::{
-    Output,
+    Output, host,
     options::{self, Format, KernelOptions, PatternOptions},
     progress,
 };
 use crate::{
-    Result,
-    analysis::sweep::{self, Checkpoint, Plan, Results, setting},
+    Error, Result,
+    analysis::sweep::{self, Checkpoint, Outcomes, Plan, Results, setting},
     draft::Draft,
     report::{self, html},
     simulation::cores,
@@ -58,6 +60,27 @@ pub(super) struct Sweep {
     html: Option<PathBuf>,
     #[command(flatten)]
     launch: PatternOptions,
+    #[command(flatten)]
+    parts: Parts,
+}
+
+/// The steps in which the Python package spreads a sweep over machines.
+#[derive(clap::Args)]
+struct Parts {
+    /// Print how many traces there are, and how many points for each
+    #[arg(long, hide = true)]
+    shape: bool,
+    /// Run the points from one number up to another, and print their outcomes
+    #[arg(long, hide = true, num_args = 2)]
+    part: Vec<usize>,
+    /// Take the outcomes from this list of parts
+    #[arg(long, hide = true)]
+    join: Option<PathBuf>,
+}
+
+fn read_parts(path: &std::path::Path) -> Result<Vec<Outcomes>> {
+    let content = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+    serde_json::from_slice(&content).map_err(|cause| Error::reading(path, cause.into()))
 }
 
 fn ends_in(path: &std::path::Path, ending: &str) -> bool {
@@ -91,29 +114,31 @@ impl Sweep {
             self.inputs.iter().chain(&plan.traces).chain(&self.config).map(AsRef::as_ref),
             self.output.iter().chain(&self.html),
         )?;
-        let checkpoint = self.output.as_deref().map(Checkpoint::open).transpose()?;
-        let sweep = sweep::Sweep {
-            plan: &plan,
-            threads: self.threads.map_or_else(cores, usize::from),
-            checkpoint: checkpoint.as_ref(),
-        };
-        let results = sweep.run(&progress::bar("importing"), &progress::bar("sweeping"))?;
+        let checkpoint =
+            self.output.as_deref().filter(|_| self.parts.join.is_none()).map(Checkpoint::open).transpose()?;
+        let mut sweep = sweep::Sweep::new(&plan)?;
+        (sweep.threads, sweep.checkpoint) = (self.threads.map_or_else(cores, usize::from), checkpoint.as_ref());
+        let run = |points| sweep.run(points, &progress::bar("importing"), &progress::bar("sweeping"));
+        let results = sweep.results(match &self.parts {
+            Parts { shape: true, .. } => return out.print(json!(sweep.shape())),
+            Parts { part, .. } if let [start, end] = part[..] => return out.print(json!(run(start..end)?)),
+            Parts { join: Some(path), .. } => read_parts(path)?,
+            _ => vec![run(sweep.points())?],
+        })?;
         if let Some(path) = &self.html {
             Draft::write(path, &html::sweep_page(&results))?;
         }
-        if let Some((path, checkpoint)) = self.output.as_ref().zip(checkpoint) {
+        if let Some(path) = &self.output {
             Draft::write(path, &render(&results, if ends_in(path, "json") { Format::Json } else { Format::Csv }))?;
-            checkpoint.remove()?;
+            checkpoint.map_or(Ok(()), Checkpoint::remove)?;
         }
         let invalid: Vec<_> = results.points.iter().filter_map(|point| point.error.as_ref()).collect();
-        if let Some(first) = invalid.first().filter(|_| !matches!(self.format, Format::Text)) {
-            _ = writeln!(
-                std::io::stderr(),
-                "warning: {} could not run, the first for this: {}",
-                counted(invalid.len() as u64, "point"),
-                printable(first)
-            );
+        if let Some(first) =
+            invalid.first().filter(|_| !matches!(self.format, Format::Text) || host::interruption().is_some())
+        {
+            let points = counted(invalid.len() as u64, "point");
+            host::warn(format!("{points} could not run, the first for this: {}", printable(first)));
         }
-        out.print(render(&results, self.format))
+        out.present(self.format, |format| render(&results, format))
     }
 }

@@ -1,21 +1,22 @@
 //! The settings as the model reads them. `configs/h100.toml` says what each one means.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Replacement, Size};
 use crate::trace::Class;
 
 macro_rules! tables {
-    ($($table:ident { $($key:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Clone, Debug, Deserialize)]
+    ($($table:ident { $($(#[$mark:meta])* $key:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
-        pub(crate) struct $table { $(pub $key: $type),* }
+        pub(crate) struct $table { $($(#[$mark])* pub $key: $type),* }
     )*};
 }
 
 macro_rules! choices {
     ($($choice:ident { $($word:ident),* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
         #[serde(rename_all = "kebab-case")]
         pub(crate) enum $choice { $($word),* }
     )*};
@@ -52,6 +53,7 @@ tables! {
         crossbar: CrossbarConfig,
         l2: L2Config,
         dram: DramConfig,
+        #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
         policy: Option<toml::Table>,
     }
     SmConfig {

@@ -5,6 +5,7 @@ mod gpgpusim;
 mod hardware;
 mod presets;
 mod replacement;
+pub(crate) mod schema;
 mod settings;
 mod size;
 
@@ -53,6 +54,16 @@ impl Config {
             )));
         }
         Self::resolve(path.display().to_string(), Settings::file(path, 0)?)
+    }
+
+    /// A built-in GPU, or else a file.
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        let is_preset = Self::presets().any(|preset| preset.eq_ignore_ascii_case(name));
+        if !is_preset && (name.contains(['.', '/', '\\']) || Path::new(name).exists()) {
+            Self::load(name)
+        } else {
+            Self::preset(name)
+        }
     }
 
     /// This GPU with some `KEY=VALUE` settings changed. They are checked together.

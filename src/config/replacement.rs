@@ -1,5 +1,8 @@
 //! The choice of replacement policy, among the built-in ones and those that a program has registered.
 
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::Table;
 
@@ -27,6 +30,17 @@ impl<'de> Deserialize<'de> for Replacement {
             let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
             D::Error::custom(format!("there is no choice `{name}`, expected one of {}", names.join(", ")))
         })
+    }
+}
+
+impl JsonSchema for Replacement {
+    fn schema_name() -> Cow<'static, str> {
+        "Replacement".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        // Another program may register more.
+        json_schema!({"type": "string", "examples": BUILT_IN_POLICIES.map(|(name, _)| name)})
     }
 }
 

@@ -244,6 +244,12 @@ impl Settings {
         self.all.iter().map(|setting| (&*setting.key, &setting.value))
     }
 
+    /// Each key with its value, and what its comment says.
+    pub(super) fn described(&self) -> impl Iterator<Item = (&str, &Value, String)> {
+        let comment = |setting: &Setting| setting.origin.comment().trim_start_matches(['#', ' ']).to_owned();
+        self.all.iter().map(move |setting| (&*setting.key, &setting.value, comment(setting)))
+    }
+
     pub(super) fn to_toml(&self) -> String {
         let losses = self.losses.as_ref().map(gpgpusim::Losses::to_comment).unwrap_or_default();
         let mut toml = format!("{losses}extends = \"{}\"\n", self.preset);

@@ -19,6 +19,7 @@ use crate::{
     Error, Progress, Result,
     trace::{Trace, TraceWriter},
 };
+pub(crate) use accesses::arrays;
 use format::Format;
 use input::Input;
 

@@ -6,14 +6,17 @@ mod results;
 
 use std::{
     collections::BTreeSet,
+    ops::Range,
     path::Path,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 pub(crate) use checkpoint::Checkpoint;
+use crossbeam::channel::RecvTimeoutError;
 use hashbrown::HashMap;
 pub(crate) use plan::{Plan, setting};
 pub(crate) use results::Results;
@@ -21,9 +24,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     measures::{Measures, measures},
-    workload::{PatternLaunch, Workload, is_pattern},
+    workload::{PatternLaunch, Workload, is_pattern, labels, read_pattern},
 };
 use crate::{Config, Error, Progress, Result, Simulation, Trace};
+
+/// How often progress is told while no point ends, so that it can interrupt.
+const PULSE: Duration = Duration::from_millis(50);
 
 /// What one point gave.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,58 +58,101 @@ struct Subject<'a> {
     trace: OnceLock<Result<Arc<Trace>>>,
 }
 
+/// What some points gave, each under its number.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Outcomes(Vec<(usize, Checked<Outcome>)>);
+
+/// Its points are numbered trace by trace.
 pub(crate) struct Sweep<'a> {
-    pub plan: &'a Plan,
+    plan: &'a Plan,
+    combinations: Vec<Vec<usize>>,
+    baseline: Vec<Option<usize>>,
     pub threads: usize,
     pub checkpoint: Option<&'a Checkpoint>,
 }
 
-impl Sweep<'_> {
-    /// `importing` is told of each trace's import, and `progress` of the points done.
-    pub(crate) fn run(&self, importing: Progress, progress: Progress) -> Result<Results> {
-        let (plan, combinations, baseline) = (self.plan, self.plan.combinations()?, self.plan.baseline_positions()?);
+impl<'a> Sweep<'a> {
+    /// Refuses a plan that no point of could run, as far as that shows without opening a trace.
+    pub(crate) fn new(plan: &'a Plan) -> Result<Self> {
+        let (combinations, baseline) = (plan.combinations()?, plan.baseline_positions()?);
+        let sweep = Self { plan, combinations, baseline, threads: 1, checkpoint: None };
+        let patterns = plan.traces.iter().filter(|path| is_pattern(path)).map(|path| read_pattern(path));
+        let patterns = patterns.collect::<Result<Vec<_>>>()?;
         let sets_launch =
             plan.launch != PatternLaunch::default() || plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key));
         let varies_launch = plan.varied.iter().any(|(key, _)| plan::is_for_patterns(key));
-        let patterns = plan.traces.iter().filter(|path| is_pattern(path)).count();
-        if sets_launch && patterns == 0 || varies_launch && patterns < plan.traces.len() {
+        if sets_launch && patterns.is_empty() || varies_launch && patterns.len() < plan.traces.len() {
             return Err(Error::input(
                 "a recorded trace has its own grid, block and constants; set those only for .pattern files",
             ));
         }
-        let settings: Vec<_> = combinations.iter().map(|combination| plan.settings(combination)).collect();
-        let resolve =
-            |varied: &Vec<_>| checked(plan.config(varied).and_then(|config| Ok((config, plan.launch(varied)?))));
-        let resolved = settings.iter().map(resolve).collect::<Result<Vec<_>>>()?;
-        if let (Err(first), true) = (&resolved[0], resolved.iter().all(Checked::is_err)) {
-            return Err(Error::input(first));
-        }
-        let workloads = plan.traces.iter().map(|path| Workload::open(path, importing)).collect::<Result<Vec<_>>>()?;
-        let texts = workloads.iter().filter_map(Workload::pattern);
-        resolved.iter().flatten().take(1).try_for_each(|(_, launch)| launch.check_defines(texts.clone()))?;
-        let (mut subjects, mut known, mut points) = (Vec::new(), HashMap::new(), Vec::new());
+        let valid = (0..sweep.combinations.len()).find_map(|combination| sweep.resolve(combination).ok());
+        valid.map_or_else(|| sweep.resolve(0), Ok)?.1.check_defines(&patterns)?;
+        Ok(sweep)
+    }
+
+    /// How many traces, and how many points for each.
+    pub(crate) fn shape(&self) -> [usize; 2] {
+        [self.plan.traces.len(), self.combinations.len()]
+    }
+
+    pub(crate) fn points(&self) -> Range<usize> {
+        0..self.shape().into_iter().product()
+    }
+
+    fn resolve(&self, combination: usize) -> Result<(Config, PatternLaunch)> {
+        let varied = self.plan.settings(&self.combinations[combination]);
+        Ok((self.plan.config(&varied)?, self.plan.launch(&varied)?))
+    }
+
+    /// Opens only the traces that `numbers` need. `importing` is told of each import, and `progress` of the points done.
+    pub(crate) fn run(&self, numbers: Range<usize>, importing: Progress, progress: Progress) -> Result<Outcomes> {
+        let (plan, each, numbers) =
+            (self.plan, self.combinations.len(), numbers.start..numbers.end.min(self.points().end));
+        let resolve = |number: usize| Ok((number % each, checked(self.resolve(number % each))?));
+        let resolved = numbers.clone().take(each).map(resolve).collect::<Result<HashMap<_, _>>>()?;
         // A new build may give other results, or have other policies.
-        let program = checkpoint::stamp(&std::env::current_exe().unwrap_or_default());
-        for (position, (workload, path)) in workloads.iter().zip(&plan.traces).enumerate() {
-            let stamp = checkpoint::key((&program, self.checkpoint.map(|_| workload.stamp()), &plan.kernels));
-            points.extend(resolved.iter().map(|resolved| {
-                let (config, launch) = resolved.as_ref().map_err(String::clone)?;
-                let launch = if is_pattern(path) { launch.clone() } else { PatternLaunch::default() };
-                let subject = *known.entry((position, launch.clone())).or_insert_with(|| {
-                    subjects.push(Subject { workload, stamp, launch, trace: OnceLock::new() });
-                    subjects.len() - 1
-                });
-                Ok((subject, config))
-            }));
-        }
-        let outcomes = self.run_points(&subjects, &points, progress)?;
-        if let (Err(first), true) = (&outcomes[0], outcomes.iter().all(Checked::is_err)) {
+        let program = (checkpoint::stamp(&std::env::current_exe().unwrap_or_default()), env!("CARGO_PKG_VERSION"));
+        let open = |trace: usize| {
+            let workload = Workload::open(&plan.traces[trace], importing)?;
+            Ok((
+                trace,
+                (checkpoint::key((&program, self.checkpoint.map(|_| workload.stamp()), &plan.kernels)), workload),
+            ))
+        };
+        let workloads =
+            (numbers.start / each..numbers.end.div_ceil(each)).map(open).collect::<Result<HashMap<_, _>>>()?;
+        let (mut subjects, mut known) = (Vec::new(), HashMap::new());
+        let point = |number: usize| {
+            let (trace, (config, launch)) =
+                (number / each, resolved[&(number % each)].as_ref().map_err(String::clone)?);
+            let launch = if is_pattern(&plan.traces[trace]) { launch.clone() } else { PatternLaunch::default() };
+            let subject = *known.entry((trace, launch.clone())).or_insert_with(|| {
+                let (stamp, workload) = &workloads[&trace];
+                subjects.push(Subject { workload, stamp: *stamp, launch, trace: OnceLock::new() });
+                subjects.len() - 1
+            });
+            Ok((subject, config))
+        };
+        let points: Vec<_> = numbers.clone().map(point).collect();
+        Ok(Outcomes(numbers.zip(self.run_points(&subjects, &points, progress)?).collect()))
+    }
+
+    /// `parts` must have every point once.
+    pub(crate) fn results(&self, parts: Vec<Outcomes>) -> Result<Results> {
+        let mut numbered: Vec<_> = parts.into_iter().flat_map(|part| part.0).collect();
+        numbered.sort_by_key(|(number, _)| *number);
+        let (numbers, outcomes): (Vec<_>, Vec<_>) = numbered.into_iter().unzip();
+        if !numbers.into_iter().eq(self.points()) {
+            return Err(Error::input("the parts do not hold each of the sweep's points once; run them again"));
+        } else if let (Err(first), true) = (&outcomes[0], outcomes.iter().all(Checked::is_err)) {
             return Err(Error::input(first));
         }
-        let paths: Vec<&Path> = plan.traces.iter().map(AsRef::as_ref).collect();
+        let paths: Vec<&Path> = self.plan.traces.iter().map(AsRef::as_ref).collect();
         let configs: Vec<_> =
-            resolved.iter().map(|resolved| resolved.as_ref().ok().map(|(config, _)| config)).collect();
-        Ok(Results::new(plan, &super::workload::labels(&paths), (&combinations, &baseline), &configs, &outcomes))
+            (0..self.combinations.len()).map(|combination| Some(self.resolve(combination).ok()?.0)).collect();
+        let configs: Vec<_> = configs.iter().map(Option::as_ref).collect();
+        Ok(Results::new(self.plan, &labels(&paths), (&self.combinations, &self.baseline), &configs, &outcomes))
     }
 
     fn run_points(
@@ -113,13 +162,17 @@ impl Sweep<'_> {
         progress: Progress,
     ) -> Result<Vec<Checked<Outcome>>> {
         let (workers, next) = (self.threads.min(points.len()), AtomicUsize::new(0));
+        let wanted = AtomicBool::new(true);
+        let go_on = |_, _| wanted.load(Relaxed);
         let (sender, receiver) = crossbeam::channel::unbounded();
         let work = |sender: crossbeam::channel::Sender<_>| {
             while let Some((position, point)) =
                 Some(next.fetch_add(1, Relaxed)).and_then(|position| Some((position, points.get(position)?)))
             {
                 let outcome = match point {
-                    Ok((subject, config)) => self.run_point(&subjects[*subject], config, self.threads / workers),
+                    Ok((subject, config)) => {
+                        self.run_point(&subjects[*subject], config, self.threads / workers, &go_on)
+                    }
                     Err(message) => Ok(Err(message.clone())),
                 };
                 if sender.send((position, outcome)).is_err() {
@@ -130,25 +183,43 @@ impl Sweep<'_> {
         let finished = crossbeam::scope(|scope| {
             std::iter::repeat_n(sender, workers).for_each(|sender| _ = scope.spawn(|_| work(sender)));
             let mut done = Vec::new();
-            for (position, outcome) in receiver {
-                done.push((position, outcome?));
-                progress(done.len() as u64, points.len() as u64);
-            }
+            let ended = loop {
+                match receiver.recv_timeout(PULSE) {
+                    Ok((position, Ok(outcome))) => done.push((position, outcome)),
+                    Ok((_, Err(error))) => break Err(error),
+                    Err(RecvTimeoutError::Disconnected) => break Ok(()),
+                    Err(RecvTimeoutError::Timeout) => {}
+                }
+                if !progress(done.len() as u64, points.len() as u64) {
+                    break Err(Error::interrupted());
+                }
+            };
+            wanted.store(false, Relaxed);
+            drop(receiver);
+            ended?;
             done.sort_by_key(|(position, _)| *position);
             Ok(done.into_iter().map(|(_, outcome)| outcome).collect())
         });
         finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    fn run_point(&self, subject: &Subject, config: &Config, threads: usize) -> Result<Checked<Outcome>> {
+    fn run_point(
+        &self,
+        subject: &Subject,
+        config: &Config,
+        threads: usize,
+        go_on: Progress,
+    ) -> Result<Checked<Outcome>> {
         let key = checkpoint::key((subject.stamp, &subject.launch, config.to_toml()));
         if let Some(outcome) = self.checkpoint.and_then(|checkpoint| checkpoint.get(key)) {
             return Ok(Ok(outcome));
         }
         let simulate = || {
-            let trace = subject.trace.get_or_init(|| subject.workload.trace(&subject.launch, &|_, _| true)).clone()?;
-            let report =
-                Simulation::new(&trace, config).kernels(trace.select(&self.plan.kernels)?).threads(threads).run()?;
+            let trace = subject.trace.get_or_init(|| subject.workload.trace(&subject.launch, go_on)).clone()?;
+            let report = Simulation::new(&trace, config)
+                .kernels(trace.select(&self.plan.kernels)?)
+                .threads(threads)
+                .run_with(go_on, None)?;
             let notes = report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect();
             Ok(Outcome { measures: measures(&report), total: serde_json::json!(report.total), notes })
         };

@@ -180,10 +180,7 @@ impl Plan {
     pub(super) fn config(&self, varied: &[Setting]) -> Result<Config> {
         let all = || self.fixed.iter().chain(varied);
         let gpu = all().rfind(|(key, _)| key == "gpu").map_or("h100", |(_, gpu)| gpu);
-        let is_preset = Config::presets().any(|name| name.eq_ignore_ascii_case(gpu))
-            || !gpu.contains(['.', '/']) && !Path::new(gpu).exists();
-        let base = if is_preset { Config::preset(gpu)? } else { Config::load(gpu)? };
-        base.with(
+        Config::named(gpu)?.with(
             all().filter(|(key, _)| key != "gpu" && !is_for_patterns(key)).map(|(key, value)| format!("{key}={value}")),
         )
     }

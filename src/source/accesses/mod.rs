@@ -1,5 +1,6 @@
 //! Formats that list only memory accesses, of all warps and launches interleaved.
 
+pub(crate) mod arrays;
 pub(super) mod cutracer;
 pub(super) mod lane_csv;
 pub(super) mod mem_trace;

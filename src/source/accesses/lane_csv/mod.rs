@@ -20,14 +20,14 @@ use requests::{Request, Requests};
 /// Without a `block` column, warps count through the grid, and this many make a block.
 const USUAL_BLOCK_WARPS: u64 = 8;
 const BARRIER: Operation = Operation::Barrier { id: Some(0), threads: None, waits: true };
-const OPERATIONS: [(&[&str], Operation); 5] = [
+pub(super) const OPERATIONS: [(&[&str], Operation); 5] = [
     (&["load", "ld", "read", "r"], Operation::Load),
     (&["store", "st", "write", "w"], Operation::Store),
     (&["atomic", "atom"], Operation::Atomic),
     (&["reduction", "red"], Operation::Reduction),
     (&["barrier", "sync"], BARRIER),
 ];
-const SPACES: [(&[&str], Space); 4] = [
+pub(super) const SPACES: [(&[&str], Space); 4] = [
     (&["global"], Space::Global),
     (&["shared"], Space::Shared),
     (&["local"], Space::Local),

@@ -1,0 +1,16 @@
+"""The `warpsim` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> None:
+    # Python's own handler would only set a flag that nothing reads.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_native.main(["warpsim", *sys.argv[1:]]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+"""What can be simulated beside a trace file."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._command import Dimensions, File, assignments, call, dimensions, options
+
+
+class Source(ABC):
+    name: str
+
+    @abstractmethod
+    def _command(self, folder: Path) -> list[str]:
+        """The command that simulates it. Its files go in `folder`."""
+
+    def write(self, path: File) -> Path:
+        """Writes its trace as a `.wtrace` file."""
+        with TemporaryDirectory() as folder:
+            command, *rest = self._command(Path(folder))
+            call(command, *options(output=Path(path)), *rest)
+        return Path(path)
+
+
+def file_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[:100]
+
+
+@dataclass
+class Pattern(Source):
+    """Statements that say what every thread does, parted by lines or `;`."""
+
+    statements: str
+    _: KW_ONLY
+    grid: Dimensions | None = None
+    block: Dimensions | None = None
+    registers: int | None = None
+    shared_bytes: int | str | None = None
+    define: Mapping[str, int] | None = None
+    seed: int | None = None
+    name: str = "pattern"
+
+    def _command(self, folder: Path) -> list[str]:
+        file = folder / f"{file_name(self.name)}.pattern"
+        file.write_text(self.statements, encoding="utf-8")
+        return ["pattern", *options(file=file), *launch_options(self)]
+
+
+@dataclass
+class Kernel(Source):
+    """A kernel of a `.cu` or `.ptx` file, which runs on the processor.
+
+    `args` are numbers, NumPy arrays, or text such as "f32[1024]". A mapping names them, in the signature's order.
+    """
+
+    file: File
+    name: str = ""
+    _: KW_ONLY
+    args: Sequence[object] | Mapping[str, object] = ()
+    variables: Mapping[str, object] = field(default_factory=dict)
+    grid: Dimensions | None = None
+    block: Dimensions | None = None
+    registers: int | None = None
+    shared_bytes: int | str | None = None
+    define: Mapping[str, object] | None = None
+    seed: int | None = None
+    save: Mapping[str, File] = field(default_factory=dict)
+    _ptx: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_triton(cls, compiled: Any, *, grid: Dimensions, args: Sequence[object] | Mapping[str, object]) -> "Kernel":
+        """`compiled` is what `triton.compile` or a launch returns. `args` leave out its compile-time constants."""
+        about = compiled.metadata
+        block, ptx = 32 * about.num_warps, compiled.asm["ptx"]
+        return cls(
+            f"{about.name}.ptx", about.name, args=args, grid=grid, block=block, shared_bytes=about.shared, _ptx=ptx
+        )
+
+    def _command(self, folder: Path) -> list[str]:
+        file = Path(self.file)
+        if self._ptx is not None:
+            file = folder / file.name
+            file.write_text(self._ptx, encoding="utf-8")
+        saved: dict[int, Path] = {}
+
+        def typed(name: str | None, value: object) -> str:
+            if isinstance(value, np.ndarray):
+                # One array given twice is one buffer.
+                if id(value) in saved:
+                    return saved[id(value)].stem
+                saved[id(value)] = folder / f"{name or f'array{len(saved)}'}.npy"
+                np.save(saved[id(value)], value)
+                name, value = saved[id(value)].stem, saved[id(value)]
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            return f"{name}={text}" if name else text
+
+        named = self.args.items() if isinstance(self.args, Mapping) else [(None, value) for value in self.args]
+        values = options(
+            kernel=self.name or None,
+            arg=[typed(name, value) for name, value in named],
+            var=[typed(name, value) for name, value in self.variables.items()],
+            save=assignments(self.save),
+        )
+        return ["exec", os.path.abspath(file), *values, *launch_options(self)]
+
+
+def launch_options(source: Pattern | Kernel) -> list[str]:
+    return options(
+        grid=dimensions(source.grid),
+        block=dimensions(source.block),
+        registers=source.registers,
+        shared_bytes=source.shared_bytes,
+        define=assignments(source.define),
+        seed=source.seed,
+    )
+
+
+@dataclass
+class Access:
+    """One instruction. `addresses` has a byte address for each thread, or a row of them for each round of a loop.
+
+    A thread with a negative address makes no access.
+    """
+
+    addresses: ArrayLike
+    op: str = "load"
+    _: KW_ONLY
+    bytes: int = 4
+    space: str = "global"
+    array: str = ""
+
+
+@dataclass
+class Addresses(Source):
+    """A launch in which every thread makes each of `accesses` in turn."""
+
+    accesses: Sequence[Access]
+    _: KW_ONLY
+    block: Dimensions = 256
+    registers: int | None = None
+    shared_bytes: int | str | None = None
+    name: str = "kernel"
+
+    def _command(self, folder: Path) -> list[str]:
+        return ["run", str(self.write(folder / f"{file_name(self.name)}.wtrace"))]
+
+    def write(self, path: File) -> Path:
+        arrays = [np.atleast_1d(access.addresses) for access in self.accesses]
+        for number, array in enumerate(arrays, 1):
+            if array.dtype.kind not in "iu" or array.max(initial=0) >= 2**63:
+                raise _native.InputError(f"access {number}: addresses must be integers below 2^63")
+        threads = {array.shape[-1] for array in arrays}
+        if len(threads) != 1:
+            raise _native.InputError(
+                f"the accesses have {sorted(threads)} threads; give each an address for every thread"
+            )
+        shared_bytes = None if self.shared_bytes is None else str(self.shared_bytes)
+        launch = (self.name, threads.pop(), str(dimensions(self.block)), self.registers, shared_bytes)
+        columns = [
+            (access.array, access.op, access.space, access.bytes, array.astype(np.int64, copy=False).tobytes())
+            for access, array in zip(self.accesses, arrays, strict=True)
+        ]
+        _native.write_arrays(path, launch, columns)
+        return Path(path)
