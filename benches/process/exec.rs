@@ -28,7 +28,9 @@ pub(crate) fn run() -> Result {
             unreachable!()
         };
         let mut command = timing::warpsim();
-        command.args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32"]).args(["--kernel", kernel].repeat(REPEATS));
+        command
+            .args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32"])
+            .args(["--kernel", kernel].repeat(REPEATS));
         command.args(["--grid", grid, "--block", block, "-o"]).arg(&path);
         command.args(arguments.iter().flat_map(|argument| ["--arg", argument]));
         let ((_, mib), [seconds]) = (scale::watch(&mut command)?, timing::race([&mut command], ROUNDS)?);

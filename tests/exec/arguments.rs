@@ -35,14 +35,17 @@ fn random_buffers_fill_their_range_and_follow_the_seed() {
     assert_eq!(dice, contents::<i32>("i32[6000]:random(1,7)", "--seed 0"));
     assert_ne!(dice, contents::<i32>("i32[6000]:random(1,7)", "--seed 1"));
     let shares = contents::<f32>("f32[4000]:random", "");
-    assert!(shares.iter().all(|share| (0.0..1.0).contains(share)) && (1940.0..2060.0).contains(&shares.iter().sum::<f32>()));
+    assert!(
+        shares.iter().all(|share| (0.0..1.0).contains(share)) && (1940.0..2060.0).contains(&shares.iter().sum::<f32>())
+    );
 }
 
 #[test]
 fn a_file_is_read_and_a_buffer_can_be_passed_again() {
     let scratch = Scratch::new();
     let (input, saved) = (scratch.npy("ramp.npy", (0..64).map(|n| n as f32).collect()), scratch.path("saved.npy"));
-    let launch = format!("--kernel copy_strided --arg {input} --arg ramp+32 --arg 31 --arg -1 --arg 1 --save ramp={saved}");
+    let launch =
+        format!("--kernel copy_strided --arg {input} --arg ramp+32 --arg 31 --arg -1 --arg 1 --save ramp={saved}");
     let report = json(&exec(CALIBRATION, &launch));
     assert_eq!(scratch.saved::<f32>("saved.npy"), (0..32).chain((0..32).rev()).map(|n| n as f32).collect::<Vec<_>>());
     let usage = serde_json::json!([{"name": "ramp", "space": "global", "bytes": 256, "lane_loads": 32, "distinct_values_loaded": 32}]);
@@ -52,7 +55,8 @@ fn a_file_is_read_and_a_buffer_can_be_passed_again() {
 #[test]
 fn several_kernels_run_in_turn_on_the_same_buffers() {
     let scratch = Scratch::new();
-    let launch = format!("--kernel scale_in_place --kernel scale_in_place --arg d=f32[32]:3 --save d={}", scratch.path("d.npy"));
+    let launch =
+        format!("--kernel scale_in_place --kernel scale_in_place --arg d=f32[32]:3 --save d={}", scratch.path("d.npy"));
     assert_eq!(json(&exec(CALIBRATION, &launch))["kernels"][1]["l2"]["read"]["miss"], 0);
     assert_eq!(scratch.saved::<f32>("d.npy"), [12.0; 32]);
 }
@@ -63,7 +67,8 @@ fn variables_are_set_and_saved() {
     let variables = ".const .align 4 .b8 _ZN2ns5stepsE[16]; .global .u32 total = 100; .global .u64 more;";
     let body = "mov.u64 %a2, _ZN2ns5stepsE; and.b32 %r1, %r0, 3; mad.wide.u32 %a2, %r1, 4, %a2; ld.const.u32 %r2, [%a2];
                 ld.global.u64 %a3, [more]; ld.u32 %r3, [%a3+4]; mul.lo.u32 %r2, %r2, %r3; red.global.add.u32 [total], %r2;";
-    let launch = format!("--arg 0 --var steps=i32[3]:1,2,3 --var more=i32[2]:count(9) --save total={}", scratch.path("t.npy"));
+    let launch =
+        format!("--arg 0 --var steps=i32[3]:1,2,3 --var more=i32[2]:count(9) --save total={}", scratch.path("t.npy"));
     let kernel = scratch.kernel(variables, body);
     assert_eq!(json(&exec(&kernel, &launch))["total"]["serialisation"]["constant"], 3);
     assert_eq!(scratch.saved::<u32>("t.npy"), [100 + 8 * 6 * 10]);
@@ -74,7 +79,10 @@ fn variables_are_set_and_saved() {
 #[test]
 fn clangs_kernel_is_found_by_any_of_its_names_and_takes_a_structure() {
     let scratch = Scratch::new();
-    let launch = format!("--grid 2 --block 64 --arg f32[128]:count --arg o=f32[128] --arg {{f32:0.5,i32:3}} --save o={}", scratch.path("o.npy"));
+    let launch = format!(
+        "--grid 2 --block 64 --arg f32[128]:count --arg o=f32[128] --arg {{f32:0.5,i32:3}} --save o={}",
+        scratch.path("o.npy")
+    );
     for name in ["", "--kernel reverse", "--kernel rows::reverse<64>", "--kernel reverse<64>"] {
         assert!(succeeds(&exec(CLANG, &format!("{name} {launch}"))).starts_with("rows::reverse<64> on h100"));
     }
@@ -88,7 +96,10 @@ fn tritons_softmax_needs_only_its_own_arguments() {
     let launch = format!("--grid 4 --arg out=f32[4,800] --arg in=f32[4,800]:random(-9,9) --arg 800 {saves}");
     let kernel = &json(&exec("tests/exec/other_compilers/softmax.ptx", &launch))["kernels"][0];
     assert_eq!((&kernel["block"][0], &kernel["global"]["load"]["transactions"]), (&128.into(), &400.into()));
-    assert_eq!(kernel["notes"], serde_json::json!(["Dynamic shared memory is taken to be the 16 B that were used; --shared-bytes sets it."]));
+    assert_eq!(
+        kernel["notes"],
+        serde_json::json!(["Dynamic shared memory is taken to be the 16 B that were used; --shared-bytes sets it."])
+    );
     for (row, results) in scratch.saved::<f32>("in.npy").chunks(800).zip(scratch.saved::<f32>("out.npy").chunks(800)) {
         let sum: f64 = row.iter().map(|&x| f64::from(x).exp()).sum();
         assert!(row.iter().zip(results).all(|(&x, &y)| (f64::from(y) * sum / f64::from(x).exp() - 1.0).abs() < 1e-5));
@@ -98,17 +109,26 @@ fn tritons_softmax_needs_only_its_own_arguments() {
 #[test]
 fn tritons_product_takes_a_whole_number_for_a_float() {
     let scratch = Scratch::new();
-    let launch = format!("--arg out=f32[64,64] --arg f16[64,64]:1,2,3 --arg f16[64,64]:0,1,0,-1,5 --arg 2 --save out={}", scratch.path("out.npy"));
+    let launch = format!(
+        "--arg out=f32[64,64] --arg f16[64,64]:1,2,3 --arg f16[64,64]:0,1,0,-1,5 --arg 2 --save out={}",
+        scratch.path("out.npy")
+    );
     succeeds(&exec("tests/exec/other_compilers/product.ptx", &launch));
-    let term = |at: usize, k: usize| [1.0, 2.0, 3.0][(at / 64 * 64 + k) % 3] * [0.0, 1.0, 0.0, -1.0, 5.0][(k * 64 + at % 64) % 5];
-    assert_eq!(scratch.saved::<f32>("out.npy"), (0..4096).map(|at| (0..64).map(|k| 2.0 * term(at, k)).sum()).collect::<Vec<f32>>());
+    let term = |at: usize, k: usize| {
+        [1.0, 2.0, 3.0][(at / 64 * 64 + k) % 3] * [0.0, 1.0, 0.0, -1.0, 5.0][(k * 64 + at % 64) % 5]
+    };
+    assert_eq!(
+        scratch.saved::<f32>("out.npy"),
+        (0..4096).map(|at| (0..64).map(|k| 2.0 * term(at, k)).sum()).collect::<Vec<f32>>()
+    );
 }
 
 #[test]
 fn wrong_arguments_are_refused_with_their_cure() {
     let scratch = Scratch::new();
     let whole = fs::read(scratch.npy("whole.npy", vec![1f32; 32])).unwrap();
-    let (short, text) = (scratch.write("short.npy", &whole[..whole.len() - 1]), scratch.write("text.npy", "1,2,3,4,5,6,7,8"));
+    let (short, text) =
+        (scratch.write("short.npy", &whole[..whole.len() - 1]), scratch.write("text.npy", "1,2,3,4,5,6,7,8"));
     let cases = [
         ("f32[32]", "takes 2 arguments, and got 1; give one --arg for each: arg0 (pointer or i64), arg1 (i32)"),
         ("f32[32] 1.5", "--arg 1.5 for `arg1`: `1.5` is no whole number"),
@@ -127,7 +147,8 @@ fn wrong_arguments_are_refused_with_their_cure() {
         (&format!("{text} 1"), "text.npy is no .npy file"),
     ];
     for (arguments, cure) in cases {
-        let message = refuses(&exec(CALIBRATION, &format!("--kernel store_rows --arg {}", arguments.replace(' ', " --arg "))));
+        let message =
+            refuses(&exec(CALIBRATION, &format!("--kernel store_rows --arg {}", arguments.replace(' ', " --arg "))));
         assert!(message.contains(cure), "{arguments}: {message}");
     }
     assert!(refuses(&exec(CALIBRATION, "--kernel store_row")).contains("did you mean `store_rows`?"));

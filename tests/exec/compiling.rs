@@ -26,7 +26,8 @@ fn refusal(path: &str, command: &str) -> String {
 
 fn program(scratch: &Scratch, name: &str, script: &str) {
     fs::create_dir_all(scratch.0.path().join(name).parent().unwrap()).unwrap();
-    fs::set_permissions(scratch.write(name, format!("#!/bin/sh\n{script}\n")), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(scratch.write(name, format!("#!/bin/sh\n{script}\n")), fs::Permissions::from_mode(0o755))
+        .unwrap();
 }
 
 #[test]
@@ -49,31 +50,51 @@ fn without_a_compiler_source_gets_the_install_command_and_ptx_runs() {
 fn a_wheel_is_found_and_its_ptxas_gives_the_registers() {
     let scratch = Scratch::new();
     program(&scratch, "python3", &format!("echo {}", scratch.path("packages")));
-    program(&scratch, "packages/nvidia/cu13/bin/ptxas", "echo '0 bytes stack frame, 24 bytes spill stores. Used 200 registers' >&2");
+    program(
+        &scratch,
+        "packages/nvidia/cu13/bin/ptxas",
+        "echo '0 bytes stack frame, 24 bytes spill stores. Used 200 registers' >&2",
+    );
     let command = OVERLAP.replace("overlap.cu", "ptx/overlap.sm_90a.ptx");
     let kernel = &report(&scratch.path(""), &command)["kernels"][0];
     assert_eq!(kernel["occupancy"]["blocks_per_sm"], 8);
     assert!(kernel["notes"][0].as_str().unwrap().contains("spills 24 B"));
-    assert_eq!(report(&scratch.path(""), &format!("{command} --registers 16"))["kernels"][0]["occupancy"]["blocks_per_sm"], 32);
+    assert_eq!(
+        report(&scratch.path(""), &format!("{command} --registers 16"))["kernels"][0]["occupancy"]["blocks_per_sm"],
+        32
+    );
 }
 
 #[test]
 fn the_compilers_complaint_is_passed_on_and_its_shell_gets_only_text() {
     let scratch = Scratch::new();
-    program(&scratch, "nvcc", "[ $1 = --list-gpu-arch ] && echo compute_80 compute_86 compute_100 || { echo \"no: $*\" >&2; exit 1; }");
+    program(
+        &scratch,
+        "nvcc",
+        "[ $1 = --list-gpu-arch ] && echo compute_80 compute_86 compute_100 || { echo \"no: $*\" >&2; exit 1; }",
+    );
     let message = refusal(&scratch.path(""), &format!("{OVERLAP} -D N=4 -I headers --nvcc-flag -G"));
-    assert!(message.contains("nvcc could not compile it:\nno: -x cu -ptx -lineinfo -arch=sm_86 -DN=4 -Iheaders -G /"), "{message}");
+    assert!(
+        message.contains("nvcc could not compile it:\nno: -x cu -ptx -lineinfo -arch=sm_86 -DN=4 -Iheaders -G /"),
+        "{message}"
+    );
     let source = scratch.write("$(true).cu", "");
     assert!(refusal(&scratch.path(""), &format!("exec {source}")).contains("to a shell"));
 }
 
 #[test]
 fn kernels_can_be_compared_and_swept() {
-    let kernels = "examples/votes.cu@without_store examples/votes.cu@with_store --gpu c1060 --arg f32[32] --arg f32[32]";
+    let kernels =
+        "examples/votes.cu@without_store examples/votes.cu@with_store --gpu c1060 --arg f32[32] --arg f32[32]";
     let columns = &report(RECORDED, &format!("compare {kernels}"))["columns"];
-    assert!(columns[1]["warp_instructions"].as_u64() > Some(200) && columns[0]["warp_instructions"].as_u64() < Some(20));
+    assert!(
+        columns[1]["warp_instructions"].as_u64() > Some(200) && columns[0]["warp_instructions"].as_u64() < Some(20)
+    );
     let sweep = "sweep examples/overlap.cu --kernel overlap_global --arg f32[999] --arg f32[999] --vary grid=1,3";
     let points = &report(RECORDED, sweep)["points"];
     assert_eq!([&points[0]["load_requests"], &points[1]["load_requests"]], [10, 30]);
-    assert!(refusal("", "compare examples/overlap.pattern examples/overlap_staged.pattern --arg 1").contains("for CUDA kernels"));
+    assert!(
+        refusal("", "compare examples/overlap.pattern examples/overlap_staged.pattern --arg 1")
+            .contains("for CUDA kernels")
+    );
 }

@@ -54,7 +54,14 @@ impl Memory {
     /// An argument hides a variable of the same name.
     fn array_named(&self, name: &str) -> Result<&Array> {
         let (arguments, variables): (Vec<_>, _) = self.arrays.iter().partition(|array| array.is_argument);
- let known = || arguments.iter().chain(&variables).filter(|array| is_own(&array.name)).map(|array| array.name.clone()).collect();
+        let known = || {
+            arguments
+                .iter()
+                .chain(&variables)
+                .filter(|array| is_own(&array.name))
+                .map(|array| array.name.clone())
+                .collect()
+        };
         self.arrays.iter().rfind(|array| array.name == name).ok_or_else(|| no_such(name, "buffer", known()))
     }
 
