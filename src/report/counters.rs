@@ -132,10 +132,10 @@ counters! {
         executed: u64,
         /// Those at which the warp's lanes went different ways.
         divergent: u64,
-        /// The part of `executed` on the first SM, which is all that early profilers watched.
-        executed_on_one_sm: u64,
+        /// The mean of `executed` over the SMs that had a block. Early profilers watched only one.
+        executed_per_sm: u64,
         /// The same of `divergent`.
-        divergent_on_one_sm: u64,
+        divergent_per_sm: u64,
     }
 
     /// Every cycle of every warp, from its block's start to its exit.
@@ -305,11 +305,14 @@ impl Accesses {
 
 impl Branches {
     #[inline]
-    pub(crate) fn count(&mut self, diverged: bool, on_first_sm: bool) {
+    pub(crate) fn count(&mut self, diverged: bool) {
         self.executed += 1;
         self.divergent += u64::from(diverged);
-        self.executed_on_one_sm += u64::from(on_first_sm);
-        self.divergent_on_one_sm += u64::from(diverged && on_first_sm);
+    }
+
+    pub(crate) fn spread_over(&mut self, sms: u64) {
+        [self.executed_per_sm, self.divergent_per_sm] =
+            [self.executed, self.divergent].map(|all| (all + sms / 2) / sms.max(1));
     }
 }
 

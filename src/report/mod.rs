@@ -164,6 +164,7 @@ impl Report {
     pub(crate) fn new(config: &Config, mut kernels: Vec<KernelReport>) -> Self {
         let mut total = Total::default();
         for kernel in &mut kernels {
+            kernel.counters.branches.spread_over(kernel.blocks.min(config.hardware.sm.count.into()));
             kernel.nsight =
                 nsight::METRICS.iter().map(|metric| (metric.name.to_owned(), (metric.value)(kernel))).collect();
             total.warp_instructions = total.warp_instructions.saturating_add(kernel.warp_instructions);

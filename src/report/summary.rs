@@ -272,9 +272,8 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
     }
     if branches.executed > 0 {
         let [all, divergent, on_one, divergent_on_one] =
-            [branches.executed, branches.divergent, branches.executed_on_one_sm, branches.divergent_on_one_sm]
-                .map(count);
-        writeln!(f, "Branches  {all}, {divergent} of them divergent; on one SM {on_one} and {divergent_on_one}")?;
+            [branches.executed, branches.divergent, branches.executed_per_sm, branches.divergent_per_sm].map(count);
+        writeln!(f, "Branches  {all}, {divergent} of them divergent; for one SM {on_one} and {divergent_on_one}")?;
     }
     let stalls = &l1.stall_cycles;
     let causes = [

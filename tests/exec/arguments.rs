@@ -124,6 +124,14 @@ fn tritons_product_takes_a_whole_number_for_a_float() {
 }
 
 #[test]
+fn a_parameter_of_bare_bits_is_a_float_if_it_is_used_as_one() {
+    let (scratch, ptx) = (Scratch::new(), fs::read_to_string("tests/exec/other_compilers/product.ptx").unwrap());
+    let (kernel, out) = (scratch.write("k.ptx", ptx.replace(".param .f32", ".param .b32")), scratch.path("out.npy"));
+    succeeds(&exec(&kernel, &format!("--arg out=f32[4096] --arg f16[4096]:1 --arg arg1 --arg 2 --save out={out}")));
+    assert!(ptx.contains(".param .f32") && scratch.saved::<f32>("out.npy") == [128.0; 4096]);
+}
+
+#[test]
 fn wrong_arguments_are_refused_with_their_cure() {
     let scratch = Scratch::new();
     let whole = fs::read(scratch.npy("whole.npy", vec![1f32; 32])).unwrap();

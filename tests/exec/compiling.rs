@@ -40,6 +40,13 @@ fn source_gives_names_and_an_old_gpu_gets_the_oldest_code() {
 }
 
 #[test]
+fn an_old_gpu_gets_no_more_registers_than_fit() {
+    let command = "exec examples/store_rows.cu --kernel store_rows --block 448 --arg f32[3136] --arg 1 --gpu 8800gtx";
+    assert!(report(RECORDED, command)["kernels"][0]["notes"][1].as_str().unwrap().ends_with("It is given 18."));
+    assert!(refusal(RECORDED, &format!("{command} --registers 30")).contains("`sm.registers` is 8192"));
+}
+
+#[test]
 fn without_a_compiler_source_gets_the_install_command_and_ptx_runs() {
     assert!(refusal("", OVERLAP).contains("\n    pip install 'nvidia-cuda-nvcc==13.0.*'"));
     let notes = report("", &OVERLAP.replace("overlap.cu", "ptx/overlap.sm_90a.ptx"))["kernels"][0]["notes"].to_string();

@@ -77,7 +77,7 @@ fn every_space_has_its_bounds() {
     ];
     for (body, options, expected) in cases {
         let notes = notes(shared, body, options);
-        assert!(notes.len() == 1 && notes[0].contains(expected), "{notes:?}");
+        assert!(notes[0].contains(expected) && !notes[1..].concat().contains("k.ptx"), "{notes:?}");
     }
     assert!(notes(shared, &store_to("rest"), "--arg 0 --shared-bytes 128").is_empty());
 }

@@ -20,7 +20,7 @@ fn accesses(declarations: &str, body: &str, registers: &str) -> String {
     let kernel = trace.kernel(0).unwrap();
     let block = kernel.blocks_from(0).next().unwrap().unwrap();
     for record in kernel.warp(&block, 0).unwrap().map(Result::unwrap) {
-        if record.steps.iter().any(|step| step.awaits_memory != 0) {
+        if record.steps.iter().any(|step| step.awaits_memory != 0) && !shown.ends_with('.') {
             shown.push('.');
         }
         let letter = match (record.instruction.operation, record.instruction.space) {
@@ -88,15 +88,14 @@ fn neighbouring_shared_loads_join_if_they_are_aligned() {
 }
 
 #[test]
-fn branches_are_counted_by_line_in_total_and_on_one_sm() {
+fn branches_are_counted_by_line_in_total_and_for_one_sm() {
     let body = "and.b32 %r1, %r0, 3; again: sub.u32 %r1, %r1, 1; setp.ge.s32 %p0, %r1, 0; @%p0 bra again;
                 setp.lt.u32 %p1, %r0, 32; @%p1 bra end; st.global.u32 [%a1], 1; end:";
     let scratch = Scratch::new();
     let (kernel, path) = (scratch.kernel("", body), scratch.path("k.wtrace"));
     let launch = "--grid 30 --block 64 --arg u32[64] --gpu c1060";
     let report = &json(&exec(&kernel, &format!("{launch} --by line")))["kernels"][0];
-    let counted =
-        serde_json::json!({"executed": 300, "divergent": 180, "executed_on_one_sm": 10, "divergent_on_one_sm": 6});
+    let counted = serde_json::json!({"executed": 300, "divergent": 180, "executed_per_sm": 10, "divergent_per_sm": 6});
     assert_eq!(report["branches"], counted);
     let lines = report["attribution"]["lines"].as_array().unwrap().iter().filter(|line| line["branches"] != 0);
     let lines: Vec<_> =

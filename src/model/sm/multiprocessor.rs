@@ -371,7 +371,7 @@ impl Sm {
                 scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
                 scoreboard.assign(cell, account, false);
             }
-            Action::Branch { diverged } => ledger.of(account).branches.count(diverged, self.number == 0),
+            Action::Branch { diverged } => ledger.of(account).branches.count(diverged),
             Action::Commit => _ = warp.start(Sequence::CopyGroups),
             Action::AwaitCopies { pending } => {
                 let due = groups.saturating_sub(pending);

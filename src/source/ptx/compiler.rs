@@ -22,6 +22,7 @@ pub(crate) struct Target {
     /// The compute capability, times ten.
     pub architecture: u32,
     most_registers: u32,
+    sm_registers: u32,
 }
 
 pub(super) struct Compiled {
@@ -37,7 +38,16 @@ pub(super) struct Resources {
 impl Target {
     pub(crate) fn of(config: &Config) -> Self {
         let gpu = &config.hardware;
-        Self { architecture: (10.0 * gpu.compute_capability).round() as u32, most_registers: gpu.sm.thread_registers }
+        Self {
+            architecture: (10.0 * gpu.compute_capability).round() as u32,
+            most_registers: gpu.sm.thread_registers,
+            sm_registers: gpu.sm.registers,
+        }
+    }
+
+    /// The most for each thread with which a block fits. Early GPUs give them out to pairs of warps.
+    pub(super) fn registers_for(self, threads: u64) -> u32 {
+        (self.sm_registers / (threads as u32).next_multiple_of(2 * crate::trace::LANES as u32)).min(self.most_registers)
     }
 }
 

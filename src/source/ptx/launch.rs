@@ -104,6 +104,17 @@ impl<'a> Session<'a> {
                 "A thread is taken to have {USUAL_REGISTERS} registers, for {why}; --registers sets them."
             )),
         });
+        // An older GPU's own compiler would have had to make do with what that GPU has.
+        let (counted, fitting) =
+            (launch.registers.filter(|_| self.request.registers.is_none()), target.registers_for(launch.threads()));
+        if let Some(counted) =
+            counted.filter(|&counted| counted > fitting && module.architecture() > Some(target.architecture))
+        {
+            launch.registers = Some(fitting);
+            launch.notes.push(format!(
+                "With {counted} registers a thread, a block would not fit this GPU. It is given {fitting}."
+            ));
+        }
         Ok(launch)
     }
 
