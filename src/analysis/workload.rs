@@ -41,10 +41,13 @@ pub(crate) struct Launching {
     pub target: Option<Target>,
 }
 
+/// A target, and flags for the compiler.
+type Build = (Target, Vec<String>);
+
 /// A file of CUDA kernels, compiled once for each kind of GPU and set of constants.
 pub(crate) struct KernelFile {
     path: PathBuf,
-    compiled: Mutex<HashMap<(Target, Vec<String>), Result<Arc<Kernels>>>>,
+    compiled: Mutex<HashMap<Build, Result<Arc<Kernels>>>>,
 }
 
 pub(crate) enum Workload {

@@ -20,14 +20,14 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
-  warpsim exec examples/overlap.cu --kernel overlap_global --grid 4096 --block 256 --arg 'f32[1048585]' --arg 'f32[1048576]'
+  warpsim exec examples/overlap.cu --kernel overlap_global --arg 'f32[41]' --arg 'f32[32]'
 
-Arguments:
+Values:
   1024, 0.5           a number, of the parameter's type
-  f32[N]              a buffer of zeros: i8 to i64, u8 to u64, f16, bf16, f32, f64, or a vector such as f32x4
-  f32[N]:FILL         filled with 1.5, with 1,2,3 over and over, with count, or with random or random(END)
+  f32[N]              a buffer of zeros: i8 to i64, u8 to u64, f16, bf16, f32, f64, or f32x4
+  f32[N]:FILL         filled with 1.5, or 1,2,3 over and over, or count, random or random(END)
   data.npy            a buffer from a NumPy file
-  in=f32[N], then in  a buffer with a name of your choice, and the same one again; in+4 is four elements on
+  in=f32[N], then in  a named buffer, and the same one again; in+4 is four elements on
   {i32:7,f32[N]}      a structure")]
 #[command(mut_arg("kernel", |kernel| kernel.value_name("NAME").help_heading(LAUNCHING).help(
     "The kernel, by its C++ name; several run in turn on the same arguments [default: the only one]"

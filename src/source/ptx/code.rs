@@ -14,6 +14,9 @@ pub(crate) type Cost = &'static [(Class, u8)];
 /// Names a place in a function, until the code is laid out. Then it is the position of an operation.
 pub(crate) type Target = u32;
 
+/// A word's new value, from its old one and two operands.
+pub(crate) type AtomicFunction = Arc<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>;
+
 /// Rows that the machine fills in. The slots of constants and registers follow them.
 pub(crate) mod special {
     use super::Slot;
@@ -158,9 +161,8 @@ pub(crate) struct Access {
 pub(crate) enum AccessKind {
     Load,
     Store,
-    /// The new value is a function of the old one and two operands.
     Atomic {
-        apply: Arc<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>,
+        apply: AtomicFunction,
         update: Update,
         can_reduce: bool,
     },
@@ -287,31 +289,6 @@ impl Op<'_> {
 
     pub(crate) fn algebra(&self) -> Option<Algebra> {
         if let Action::Compute(_, algebra) = self.action { Some(algebra) } else { None }
-    }
-
-    /// Whether a load that follows it must stay behind it.
-    pub(crate) fn holds_back(&self, load: &Self) -> bool {
-        let Some(later) = load.access() else { return true };
-        let Some(earlier) = self.access() else {
-            return !matches!(
-                self.action,
-                Action::Compute(..) | Action::Exchange(_) | Action::Multiply(_) | Action::Predicated
-            );
-        };
-        let may_overlap = || {
-            let distance = later.offset.wrapping_sub(earlier.offset) as i64;
-            let is_apart = distance >= earlier.width() as i64 || distance <= -(later.width() as i64);
-            let spaces_meet = earlier.space.zip(later.space).is_none_or(|(a, b)| a == b);
-            let variables_meet = earlier.variable.zip(later.variable).is_none_or(|(a, b)| a == b);
-            spaces_meet
-                && variables_meet
-                && !(self.reads[0] == load.reads[0] && is_apart && earlier.space == later.space)
-        };
-        match earlier.kind {
-            _ if earlier.is_ordered && (later.is_ordered || !earlier.is_load()) => !later.hints.read_only,
-            AccessKind::Load | AccessKind::MatrixLoad { .. } | AccessKind::Prefetch | AccessKind::Copy => false,
-            _ => !later.hints.read_only && (later.is_ordered || may_overlap()),
-        }
     }
 
     pub(crate) fn targets(&mut self) -> &mut [Target] {

@@ -48,6 +48,8 @@ pub(crate) struct Kernels {
     notes: Vec<String>,
 }
 
+type Check<'a> = &'a dyn Fn(&Launch) -> Result<()>;
+
 /// What to launch, and on what. `None` is the default.
 #[derive(Default)]
 pub(crate) struct Request<'a> {
@@ -64,7 +66,7 @@ pub(crate) struct Request<'a> {
     /// Buffers, and the files that they go to at the end.
     pub saves: &'a [(String, PathBuf)],
     /// Refuses a launch before it runs.
-    pub check: Option<&'a dyn Fn(&Launch) -> Result<()>>,
+    pub check: Option<Check<'a>>,
 }
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {

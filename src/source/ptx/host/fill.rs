@@ -88,7 +88,7 @@ fn integer_rule(of: Type, fill: &Fill, numbers: &[String]) -> Result<Rule> {
     }
     let [first, end] = bounds(numbers, [all.start, all.end])?;
     let size = ((end - first) as u128).min(1 << 64);
-    Ok(Box::new(move |_, random| (first as u64).wrapping_add((size * u128::from(random) >> 64) as u64)))
+    Ok(Box::new(move |_, random| (first as u64).wrapping_add(((size * u128::from(random)) >> 64) as u64)))
 }
 
 pub(super) fn filled(element: Type, shape: Vec<u64>, fill: &Fill, seed: u64) -> Result<Data> {

@@ -6,7 +6,7 @@ use super::{FREE, Lowering, each, names::Binding, same, unknown, unsupported};
 use crate::{
     Error, Result,
     source::ptx::{
-        code::{Access, AccessKind, Action, Field, special},
+        code::{Access, AccessKind, Action, Algebra, AtomicFunction, Field, special},
         float::{Rounding, double_bits},
         memory::{self, window},
         rows::Slot,
@@ -37,7 +37,7 @@ pub(super) fn plain(kind: AccessKind, space: Option<Space>, element: Type, eleme
     Access { kind, space, offset: 0, element, elements, hints, is_ordered: false, is_traced: true, variable: None }
 }
 
-fn atomic(operation: &str, of: Type, flushes: bool) -> Option<Arc<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>> {
+fn atomic(operation: &str, of: Type, flushes: bool) -> Option<AtomicFunction> {
     let int = of.integer();
     Some(match (operation, of.format()) {
         ("exch", _) => Arc::new(|_, new, _| new),
@@ -108,7 +108,7 @@ impl<'a> Lowering<'a, '_> {
         }
         let offset = self.constant(offset);
         let slot = self.temporary(FREE, &[base, offset], super::sum());
-        self.call_it(crate::source::ptx::code::Algebra::Add);
+        self.call_it(Algebra::Add);
         Ok(slot)
     }
 

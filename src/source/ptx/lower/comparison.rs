@@ -123,7 +123,7 @@ impl Lowering<'_, '_> {
         let results = self.conditions(of, flushes, 1 + usize::from(of.is_pair))?;
         let ones = if of.is_pair { of } else { to }.integer().mask;
         let truth = to.format().map_or(ones, |format| format.encode(1.0, Rounding::Nearest, false));
-        self.result(FREE, &results, each(move |low, high, _| (low & 1) * truth | ((high & 1) * truth) << 16))
+        self.result(FREE, &results, each(move |low, high, _| ((low & 1) * truth) | (((high & 1) * truth) << 16)))
     }
 
     fn classify(&mut self, of: Type) -> Result<()> {

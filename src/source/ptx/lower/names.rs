@@ -172,6 +172,7 @@ impl<'a> Lowering<'a, '_> {
                     dynamic.ok_or_else(|| Error::input("it reads the size of shared memory; give --shared-bytes"))?;
                 (FREE, self.constant(bytes.into()))
             }
+            _ if stem.starts_with("%envreg") => return Err(unsupported("a cooperative launch, as grid.sync() needs,")),
             ("%smid" | "%nsmid", _) => {
                 self.note("The kernel asks which SM it is on. It is told that there is only one.");
                 (FREE, self.constant(u64::from(stem == "%nsmid")))

@@ -1,6 +1,7 @@
 //! What ptxas does to a kernel, as far as that shows in its memory traffic and its time.
 
 mod addresses;
+mod aliasing;
 mod branches;
 mod hoist;
 mod layout;
