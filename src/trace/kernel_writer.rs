@@ -15,6 +15,8 @@ const CHUNK_BYTES: usize = 60 << 10;
 const PIECE_BYTES: usize = 2 << 10;
 /// Once the table has this many forms, new lane shapes stay in the streams.
 const MAX_SHAPED_FORMS: usize = 1 << 14;
+/// A site's number and an operand's kind.
+const BARE_KEY_BYTES: usize = 5;
 const SIGHTINGS: usize = 1 << 12;
 
 /// An instruction of the kernel being written.
@@ -187,7 +189,8 @@ impl<'a> KernelWriter<'a> {
         let stream = &mut self.warps[warp];
         stream.begin_record(form, base);
         if !has_shape {
-            lanes.encode(&mut stream.piece);
+            // `form` left them encoded behind its key.
+            stream.piece.extend_from_slice(&self.scratch[BARE_KEY_BYTES..]);
         }
         Ok(())
     }
@@ -216,24 +219,21 @@ impl<'a> KernelWriter<'a> {
         key.clear();
         key.extend(site.0.to_le_bytes());
         key.push(operand as u8);
-        let bare = key.len();
         lanes.encode(key);
         let has_shape = self.form_ids.contains_key(key) || {
             let checksum = crc32fast::hash(key);
             let recurs = std::mem::replace(&mut self.sightings[checksum as usize % SIGHTINGS], checksum) == checksum;
             recurs && self.tables.forms.len() < MAX_SHAPED_FORMS
         };
-        if !has_shape {
-            key.truncate(bare);
-        }
+        let key = if has_shape { &key[..] } else { &key[..BARE_KEY_BYTES] };
         let form = match self.form_ids.get(key) {
             Some(&form) => form,
             None => {
                 let SiteEntry { instruction, step_list, .. } = *entry;
                 check_suits(operand, &self.tables.instructions[instruction as usize])?;
                 let form = self.tables.forms.len() as u32;
-                self.tables.forms.push(Form { instruction, step_list, operand, lanes: key[bare..].to_vec() });
-                self.form_ids.insert(key.clone(), form);
+                self.tables.forms.push(Form { instruction, step_list, operand, lanes: key[BARE_KEY_BYTES..].to_vec() });
+                self.form_ids.insert(key.to_vec(), form);
                 form
             }
         };

@@ -50,6 +50,12 @@ pub(crate) fn window(space: Space) -> u64 {
     WINDOWS.iter().find(|(own, _)| *own == space).map_or(0, |(_, number)| number << WINDOW_BITS)
 }
 
+/// The windows among generic addresses start at multiples of 2^32, so dropping the upper bits gives an offset.
+#[inline(always)]
+pub(crate) fn address_bits(space: Space) -> u64 {
+    if space == Space::Global { u64::MAX } else { u32::MAX.into() }
+}
+
 /// An address just outside a window counts for it, so that an error names the right space.
 #[inline(always)]
 pub(crate) fn space_of(generic: u64) -> Space {

@@ -11,6 +11,7 @@ mod regions;
 mod shape;
 mod tensor;
 mod tracer;
+mod transfer;
 
 use barriers::Barriers;
 use faults::Faults;

@@ -112,6 +112,7 @@ impl Warp {
     }
 
     /// Sends some of a path's lanes elsewhere.
+    #[inline(always)]
     fn divert(&mut self, path: &mut Path, mask: u32, next: u32) {
         if mask != 0 {
             self.paths.push(Path { next, mask, ..path.clone() });

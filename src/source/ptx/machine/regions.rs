@@ -1,10 +1,6 @@
 //! Finds the bytes behind a warp's addresses, and the lanes that have none.
 
-use super::{
-    Machine,
-    faults::Problem,
-    shape::{GROUP, Outline},
-};
+use super::{Machine, faults::Problem, shape::Outline, transfer::Places};
 use crate::{
     bits::ones,
     source::ptx::{
@@ -32,14 +28,9 @@ pub(super) struct Reach {
 #[inline(always)]
 fn within(reach: &Reach, mask: u32, addresses: &Row, start: u64, bytes: u64) -> u32 {
     let (places, first) = ((bytes + 1).saturating_sub(reach.width), addresses[mask.trailing_zeros() as usize % LANES]);
-    let holds = |address: u64| address.wrapping_sub(start) < places;
     match reach.outline {
-        Some(Outline { least, most, .. })
-            if holds(first) && holds(first.wrapping_add_signed(least)) && holds(first.wrapping_add_signed(most)) =>
-        {
-            mask
-        }
-        _ => mask & addresses.lanes_where(holds),
+        Some(outline) if outline.lies_in(first, reach.width, start, bytes) => mask,
+        _ => mask & addresses.lanes_where(|address| address.wrapping_sub(start) < places),
     }
 }
 
@@ -122,13 +113,9 @@ impl Machine<'_, '_> {
                 && let inside @ 1.. = within(&reach, left, addresses, array.address, array.bytes.len() as u64)
             {
                 let offsets = Row::from_fn(|lane| addresses[lane].wrapping_sub(array.address));
-                match reach.outline.and_then(|outline| outline.stride).filter(|_| inside == u32::MAX) {
-                    _ if !reach.loads => {}
-                    Some(stride) if stride == 0 || stride == array.element.bytes() => {
-                        let run = if stride == 0 { 1 } else { u8::MAX };
-                        array.count_loads(inside, offsets.iter().step_by(GROUP).map(|&offset| (offset, run)));
-                    }
-                    _ => array.count_loads(inside, ones(inside).map(|lane| (offsets[lane], 1))),
+                if reach.loads {
+                    let stride = reach.outline.and_then(|outline| outline.stride);
+                    Places { origin: 0, distances: &offsets, lanes: inside, stride }.count_in(array);
                 }
                 act(&mut array.bytes, &offsets, inside);
                 left &= !inside;

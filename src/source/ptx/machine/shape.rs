@@ -11,7 +11,7 @@ pub(super) const GROUP: usize = 8;
 #[derive(Clone)]
 pub(super) struct Shape {
     /// From the first active lane's address to each active lane's.
-    distances: Row,
+    pub distances: Row,
     pub outline: Outline,
     /// As a trace has it, and the distance to its base.
     pub lanes: Lanes,
@@ -56,12 +56,26 @@ impl Shape {
         }
     }
 
+    /// Only `bits` of the distances between `addresses` count.
     #[inline(always)]
-    pub(super) fn fits(&self, mask: u32, first: u64, addresses: &Row) -> bool {
-        let mut differences = 0;
-        for lane in 0..LANES {
-            differences |= (addresses[lane].wrapping_sub(first) & active(mask, lane)) ^ self.distances[lane];
-        }
-        differences == 0 && mask == self.lanes.mask
+    pub(super) fn fits(&self, mask: u32, addresses: &Row, bits: u64) -> bool {
+        let first = addresses[mask.trailing_zeros() as usize % LANES];
+        let difference = |lane: usize| addresses[lane].wrapping_sub(first) ^ self.distances[lane];
+        let differences = match mask {
+            _ if mask != self.lanes.mask => return false,
+            u32::MAX => (0..LANES).fold(0, |all, lane| all | difference(lane)),
+            _ => (0..LANES).fold(0, |all, lane| all | difference(lane) & active(mask, lane)),
+        };
+        differences & bits == 0
+    }
+}
+
+impl Outline {
+    /// Whether every lane's `width` bytes are among the `bytes` from `start`, if the first lane is at `first`.
+    #[inline(always)]
+    pub(super) fn lies_in(&self, first: u64, width: u64, start: u64, bytes: u64) -> bool {
+        let holds =
+            |distance| first.wrapping_add_signed(distance).wrapping_sub(start) < (bytes + 1).saturating_sub(width);
+        holds(0) && holds(self.least) && holds(self.most)
     }
 }
