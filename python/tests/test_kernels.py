@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+import warpsim
+from warpsim import Kernel
+
+
+def overlap(file, **more):
+    arguments = {"in": np.arange(41, dtype=np.float32), "out": "f32[32]"}
+    return Kernel(file, "overlap_global", block=32, args=arguments, **more)
+
+
+def test_ptx_computes_and_is_counted(tmp_path):
+    report = warpsim.run(overlap("examples/overlap.ptx", save={"out": tmp_path / "out.npy"}))
+    assert report.total.l1.load.to_dict() == {"hit": 0, "merged": 42, "miss": 6}
+    assert report.by_array()["name"].tolist()[:2] == ["in", "out"]
+    assert np.load(tmp_path / "out.npy").tolist() == [10 * i + 45 for i in range(32)]
+
+
+def test_a_kernel_can_be_swept():
+    result = warpsim.sweep(overlap("examples/overlap.ptx"), vary={"l1.mshr.merge": [True, False]})
+    assert result.frame()[["trace", "l2_read_sectors"]].values.tolist() == [["overlap_global", 6], ["overlap_global", 48]]
+
+
+def test_the_extras_compiler_is_found_in_an_environment_that_is_not_activated(monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    assert warpsim.run(overlap("examples/overlap.cu")).total.l1.load.merged == 42
+
+
+def test_a_triton_kernel_is_analysed(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    printed = subprocess.check_output([sys.executable, "examples/triton_softmax.py"], text=True)
+    assert printed.count(f" {512 * 781:,} ") >= 2 and "row = tl.load(scores" in printed
