@@ -205,7 +205,11 @@ fn the_other_partition_finds_half_of_the_lines_at_home_and_asks_for_the_rest() {
     let read = |warp: &mut Warp| (0..250).for_each(|n| warp.load(n / 25 * 4096 + n % 25 * 128, 4).done());
     let mut writer = TraceWriter::temporary().unwrap();
     for blocks in [1, 2] {
-        add_kernel(&mut writer, launch("read", blocks, 32), |warp, id| (id == 0).then(|| read(warp)).unwrap_or(()));
+        add_kernel(&mut writer, launch("read", blocks, 32), |warp, id| {
+            if id == 0 {
+                read(warp)
+            }
+        });
     }
     let config = h100(&["sm.count=4", "sm.groups=2", "dispatch.spare_sms=0"]);
     let report = Simulation::new(&writer.finish().unwrap(), &config).run().unwrap();

@@ -36,6 +36,9 @@ pub(super) struct Entry<'a> {
     pub costliest: Option<&'a Sample>,
 }
 
+/// The positions of an account's instruction and array.
+type Owner = (Option<usize>, Option<usize>);
+
 /// The accounts that no instruction of the launch owns are for lines that earlier launches left dirty.
 const EARLIER: &str = "(earlier kernels)";
 
@@ -46,15 +49,14 @@ impl Study<'_> {
         let mut accounts: Vec<_> = owners.iter().zip(&ledger.0).enumerate().collect();
         accounts.retain(|(_, (_, counters))| Cost::of(counters, 1) != Cost::default());
         accounts.sort_by_key(|&(_, (&(instruction, array), _))| (instruction.is_none(), instruction, array));
-        let entry =
-            |(account, (&(instruction, array), counters)): (usize, (&(Option<usize>, Option<usize>), _))| Entry {
-                account,
-                instruction: instruction.map(|position| (position, &self.kernel.instructions()[position])),
-                array: array.map(|position| &self.arrays[position]),
-                counters,
-                lines: seen.get(account).and_then(|seen| seen.lines),
-                costliest: seen.get(account).and_then(|seen| seen.costliest.as_deref()),
-            };
+        let entry = |(account, (&(instruction, array), counters)): (usize, (&Owner, _))| Entry {
+            account,
+            instruction: instruction.map(|position| (position, &self.kernel.instructions()[position])),
+            array: array.map(|position| &self.arrays[position]),
+            counters,
+            lines: seen.get(account).and_then(|seen| seen.lines),
+            costliest: seen.get(account).and_then(|seen| seen.costliest.as_deref()),
+        };
         accounts.into_iter().map(entry).collect()
     }
 

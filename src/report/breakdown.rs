@@ -179,13 +179,14 @@ fn costs(total: &Part) -> Vec<Column<'_>> {
 }
 
 fn causes() -> Vec<Column<'static>> {
-    let kinds: [(_, fn(&MissCauses) -> u64); 4] = [
+    type Count = fn(&MissCauses) -> u64;
+    let kinds: [(_, Count); 4] = [
         ("first touch", |causes| causes.first_touch),
         ("capacity", |causes| causes.capacity),
         ("conflict", |causes| causes.conflict),
         ("bypassed", |causes| causes.bypassed),
     ];
-    let column = |level: &'static str, (name, value): (_, fn(&MissCauses) -> u64)| -> Column {
+    let column = |level: &'static str, (name, value): (_, Count)| -> Column {
         let cell = move |part: &Part| {
             let causes = part.miss_causes.as_ref()?;
             nonzero(value(if level == "L1" { &causes.l1 } else { &causes.l2 }), count)

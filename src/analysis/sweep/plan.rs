@@ -84,7 +84,10 @@ impl Plan {
                 "has a value twice; list each once, and write two dimensions as 16x16"
             }
             _ if self.varied.iter().any(|(known, _)| *known == key) => "is varied twice; list all its values once",
-            _ => return Ok(self.varied.push((key, values))),
+            _ => {
+                self.varied.push((key, values));
+                return Ok(());
+            }
         };
         Err(Error::input(format!("`{}` {mistake}", excerpt(&key, 60))))
     }

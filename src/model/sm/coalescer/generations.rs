@@ -76,7 +76,7 @@ fn is_in_order(addresses: &[u64; LANES], group: u32, width: u8) -> bool {
 /// A transaction of `sectors`, which may be more or fewer than the piece touches.
 fn part(piece: &Piece, sectors: u8) -> Piece {
     let passes = piece.passes.max(count(sectors) as u8) * u8::from(piece.passes > 0);
-    let partial = sectors & (piece.partial | !piece.sectors) * u8::from(piece.parts != 0);
+    let partial = sectors & ((piece.partial | !piece.sectors) * u8::from(piece.parts != 0));
     Piece { sectors, partial, passes, ..*piece }
 }
 
