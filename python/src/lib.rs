@@ -76,6 +76,14 @@ fn write_arrays(
 
 #[pymodule]
 mod _native {
+    use super::*;
     #[pymodule_export]
     use super::{Error, InputError, call, main, write_arrays};
+
+    #[pymodule_init]
+    fn start(module: &Bound<PyModule>) -> PyResult<()> {
+        let path = module.py().import("sys")?.getattr("path")?;
+        host::look_for_wheels_in(path.try_iter()?.filter_map(|folder| folder.ok()?.extract().ok()).collect());
+        Ok(())
+    }
 }

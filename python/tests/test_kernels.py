@@ -14,15 +14,18 @@ def overlap(file, **more):
 
 
 def test_ptx_computes_and_is_counted(tmp_path):
-    report = warpsim.run(overlap("examples/overlap.ptx", save={"out": tmp_path / "out.npy"}))
+    report = warpsim.run(overlap("examples/ptx/overlap.sm_90a.ptx", save={"out": tmp_path / "out.npy"}))
     assert report.total.l1.load.to_dict() == {"hit": 0, "merged": 42, "miss": 6}
     assert report.by_array()["name"].tolist()[:2] == ["in", "out"]
     assert np.load(tmp_path / "out.npy").tolist() == [10 * i + 45 for i in range(32)]
 
 
 def test_a_kernel_can_be_swept():
-    result = warpsim.sweep(overlap("examples/overlap.ptx"), vary={"l1.mshr.merge": [True, False]})
-    assert result.frame()[["trace", "l2_read_sectors"]].values.tolist() == [["overlap_global", 6], ["overlap_global", 48]]
+    result = warpsim.sweep(overlap("examples/ptx/overlap.sm_90a.ptx"), vary={"l1.mshr.merge": [True, False]})
+    assert result.frame()[["trace", "l2_read_sectors"]].values.tolist() == [
+        ["overlap_global", 6],
+        ["overlap_global", 48],
+    ]
 
 
 def test_the_extras_compiler_is_found_in_an_environment_that_is_not_activated(monkeypatch):

@@ -8,7 +8,10 @@ use std::{cell::RefCell, ffi::OsString, io::Write, path::Path, rc::Rc};
 use clap::CommandFactory;
 
 use super::{Arguments, Output, progress};
-pub use crate::source::arrays::{AddressArray, Threads};
+pub use crate::source::{
+    arrays::{AddressArray, Threads},
+    ptx::look_for_wheels_in,
+};
 use crate::{Error, Result, source, trace::TraceWriter};
 
 /// What a command gave. One that has formats gives its text and its JSON.

@@ -4,6 +4,7 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::{Mutex, PoisonError},
 };
 
 use crate::{Config, Error, Result, text::excerpt};
@@ -51,13 +52,22 @@ impl Target {
     }
 }
 
+/// The Python that hosts the command need not be the one on the `PATH`.
+static HOST_PACKAGES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Names the folders in which that Python has its packages.
+pub fn look_for_wheels_in(folders: Vec<PathBuf>) {
+    *HOST_PACKAGES.lock().unwrap_or_else(PoisonError::into_inner) = folders;
+}
+
 fn wheel_folders() -> impl Iterator<Item = PathBuf> {
     let ask = |python| output(Command::new(python).args(["-c", "import sys; print(*sys.path, sep='\\n')"])).ok();
     let packages = ["python3", "python"]
         .into_iter()
         .filter_map(ask)
         .flat_map(|(paths, _)| paths.lines().map(PathBuf::from).collect::<Vec<_>>());
-    packages.flat_map(|packages| WHEEL_FOLDERS.map(|folder| packages.join(folder)))
+    let hosts = HOST_PACKAGES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    hosts.into_iter().chain(packages).flat_map(|packages| WHEEL_FOLDERS.map(|folder| packages.join(folder)))
 }
 
 fn find(program: &str) -> Option<PathBuf> {
