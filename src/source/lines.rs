@@ -3,6 +3,7 @@
 use std::{io::Read, path::PathBuf};
 
 use memchr::memchr2;
+use wide::u8x16;
 
 use crate::{Error, Result};
 
@@ -23,6 +24,21 @@ pub(super) struct Lines<'a> {
     end: usize,
     after_return: bool,
     report_progress: Box<dyn Fn() -> bool + 'a>,
+}
+
+/// Most lines end before a call to `memchr2` would have got going.
+#[inline(always)]
+fn line_length(text: &[u8]) -> Option<usize> {
+    if let Some(head) = text.first_chunk::<64>() {
+        let ends = head.as_chunks().0.iter().map(|&chunk| u8x16::from_array(chunk)).rfold(0, |later: u64, bytes| {
+            later << 16
+                | u64::from((bytes.simd_eq(u8x16::splat(b'\n')) | bytes.simd_eq(u8x16::splat(b'\r'))).to_bitmask())
+        });
+        if ends != 0 {
+            return Some(ends.trailing_zeros() as usize);
+        }
+    }
+    memchr2(b'\n', b'\r', text)
 }
 
 impl<'a> Lines<'a> {
@@ -52,7 +68,7 @@ impl<'a> Lines<'a> {
     #[inline]
     pub(super) fn advance(&mut self) -> Result<bool> {
         loop {
-            let Some(length) = memchr2(b'\n', b'\r', &self.buffer[self.start..self.end]) else {
+            let Some(length) = line_length(&self.buffer[self.start..self.end]) else {
                 if self.refill()? {
                     continue;
                 }

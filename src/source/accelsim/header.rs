@@ -32,7 +32,9 @@ pub(super) struct Header {
 /// A line's key, in lower case with single blanks, and what follows its `=`.
 pub(super) fn key_and_value(line: &str) -> (String, &str) {
     let (key, value) = line.trim_start_matches('\u{feff}').split_once('=').unwrap_or((line, ""));
-    (key.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase(), value.trim())
+    let mut words = key.split_whitespace();
+    let first = words.next().unwrap_or_default().to_ascii_lowercase();
+    (words.fold(first, |key, word| key + " " + &word.to_ascii_lowercase()), value.trim())
 }
 
 pub(super) fn number<T: FromStr>(key: &str, value: &str) -> Result<T> {

@@ -54,6 +54,17 @@ fn take_registers(tokens: &mut Tokens) -> Result<Vec<u8>> {
     Ok(registers)
 }
 
+/// For two of one length. They are short, so this beats a call to `memcmp`.
+#[inline(always)]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    match (a.last_chunk::<16>(), b.last_chunk()) {
+        (Some(last), Some(other)) => {
+            last == other && a.as_chunks::<16>().0.iter().zip(b.as_chunks().0).all(|(a, b)| a == b)
+        }
+        _ => a == b,
+    }
+}
+
 impl Statement {
     fn parse(line: &[u8], has_line_number: bool) -> Result<Self> {
         let mut tokens = Tokens(line);
@@ -109,12 +120,13 @@ impl Statement {
     }
 
     /// If `line` executes this statement, takes its mask.
-    #[inline]
+    #[inline(always)]
     fn adopt(&mut self, line: &[u8]) -> bool {
         let Some((head, [] | [b' ' | b'\t', ..])) = line.split_at_checked(self.text.len()) else { return false };
-        if head == self.text {
-            return true;
-        }
+        are_equal(head, &self.text) || self.adopt_mask(head)
+    }
+
+    fn adopt_mask(&mut self, head: &[u8]) -> bool {
         let std::ops::Range { start, end } = self.mask_range;
         if head[..start] != self.text[..start] || head[end..] != self.text[end..] {
             return false;
