@@ -4,6 +4,16 @@ use std::{fs::File, io::Read, path::Path};
 
 use crate::{Error, Result};
 
+/// The parts between the commas that none of the brackets encloses.
+pub(crate) fn between_commas<'a>(text: &'a str, opening: &str, closing: &str) -> Vec<&'a str> {
+    let mut depth = 0;
+    let is_between = |c: char| {
+        depth += i32::from(opening.contains(c)) - i32::from(closing.contains(c));
+        c == ',' && depth == 0
+    };
+    text.split(is_between).collect()
+}
+
 /// Escapes whatever a terminal would obey instead of showing.
 pub(crate) fn printable(text: &str) -> String {
     let obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -19,6 +19,7 @@ use crate::{
     },
     draft::Draft,
     report::{self, html},
+    text::between_commas,
 };
 
 /// Set traces and GPUs side by side, with their changes from the first
@@ -66,21 +67,11 @@ fn parts(argument: &str) -> Vec<(&Path, Option<&str>)> {
     if split(argument).0.exists() { vec![split(argument)] } else { argument.split('+').map(split).collect() }
 }
 
-/// A comma within a list's brackets parts nothing.
-fn between_commas(text: &str) -> Vec<&str> {
-    let mut depth = 0;
-    let parts = |c: char| {
-        depth += i32::from(c == '[') - i32::from(c == ']');
-        c == ',' && depth == 0
-    };
-    text.split(parts).collect()
-}
-
 impl Compare {
     /// In the order in which they were typed.
     fn configs(&self, matches: &ArgMatches) -> Result<Vec<Config>> {
         let preset = |text: &String| {
-            let mut words = between_commas(text).into_iter();
+            let mut words = between_commas(text, "[", "]").into_iter();
             if words.clone().skip(1).any(|word| !word.contains('=')) {
                 return Err(Error::input("only KEY=VALUE can follow a GPU's name; repeat --gpu for another GPU"));
             }

@@ -3,7 +3,7 @@
 
 use super::{
     Access, Accesses, Kind,
-    lane_csv::{OPERATIONS, SPACES},
+    lane_csv::{OPERATIONS, SPACES, look_up},
 };
 use crate::{
     Error, Progress, Result,
@@ -33,11 +33,8 @@ pub struct Threads<'a> {
 }
 
 fn choice<T: Copy>(word: &str, choices: &[(&[&str], T)]) -> Result<T> {
-    let named = choices.iter().find(|(names, _)| names.iter().any(|name| word.eq_ignore_ascii_case(name)));
-    named.map(|(_, value)| *value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|(names, _)| names[0]).collect();
-        Error::input(format!("there is no `{}`; write one of {}", excerpt(word, 40), names.join(", ")))
-    })
+    look_up(word.as_bytes(), choices)
+        .map_err(|cure| Error::input(format!("there is no `{}`; write {cure}", excerpt(word, 40))))
 }
 
 impl AddressArray<'_> {

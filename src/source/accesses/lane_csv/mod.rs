@@ -54,13 +54,18 @@ pub(in crate::source) fn is_heading(line: &str) -> bool {
     Table::under(line.as_bytes()).is_some()
 }
 
-fn choice<T: Copy>(table: &Table, column: Column, choices: &[(&[&str], T)]) -> Result<T> {
-    let Some(cell) = table.cell(column) else { return Ok(choices[0].1) };
-    let named = choices.iter().find(|(names, _)| names.iter().any(|name| cell.eq_ignore_ascii_case(name.as_bytes())));
+/// What a word stands for, or else the words that there are.
+pub(super) fn look_up<T: Copy>(word: &[u8], choices: &[(&[&str], T)]) -> std::result::Result<T, String> {
+    let named = choices.iter().find(|(names, _)| names.iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes())));
     named.map(|(_, value)| *value).ok_or_else(|| {
         let names: Vec<&str> = choices.iter().map(|(names, _)| names[0]).collect();
-        table.wrong(column, &format!("one of {}", names.join(", ")))
+        format!("one of {}", names.join(", "))
     })
+}
+
+fn choice<T: Copy>(table: &Table, column: Column, choices: &[(&[&str], T)]) -> Result<T> {
+    let Some(cell) = table.cell(column) else { return Ok(choices[0].1) };
+    look_up(cell, choices).map_err(|cure| table.wrong(column, &cure))
 }
 
 /// A row's instruction and address.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     Error, Result,
     source::{pattern::parse_number, ptx::types::Type},
-    text::excerpt,
+    text::{between_commas, excerpt},
 };
 
 const FORMS: &str =
@@ -47,14 +47,12 @@ fn is_number(text: &str) -> bool {
         || ["true", "false", "inf", "nan"].contains(&text)
 }
 
-/// The parts between the commas that no bracket encloses.
 fn split(text: &str) -> Vec<String> {
-    let mut depth = 0;
-    let is_between = |c: char| {
-        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
-        c == ',' && depth == 0
-    };
-    text.split(is_between).map(|part| part.trim().to_owned()).filter(|_| !text.trim().is_empty()).collect()
+    between_commas(text, "([{", ")]}")
+        .into_iter()
+        .map(|part| part.trim().to_owned())
+        .filter(|_| !text.trim().is_empty())
+        .collect()
 }
 
 /// `f32`, or `f32x4` with its 4.

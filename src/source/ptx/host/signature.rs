@@ -68,12 +68,8 @@ fn defined_names(source: &str, name: &str, count: usize) -> Option<Vec<String>> 
     };
     source.match_indices(name).filter(|(at, _)| !source[..*at].ends_with(is_word)).find_map(|(at, _)| {
         let (list, rest) = source[at + name.len()..].trim_start().strip_prefix('(')?.split_once(')')?;
-        let mut depth = 0;
-        let is_between = |c: char| {
-            depth += i32::from(c == '<') - i32::from(c == '>');
-            c == ',' && depth == 0
-        };
-        let names: Vec<_> = list.split(is_between).map(last_word).collect::<Option<_>>()?;
+        let names: Vec<_> =
+            crate::text::between_commas(list, "<", ">").into_iter().map(last_word).collect::<Option<_>>()?;
         (rest.trim_start().starts_with('{') && names.len() == count).then_some(names)
     })
 }

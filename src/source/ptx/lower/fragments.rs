@@ -5,11 +5,7 @@
 use super::{INTEGER, Lowering, MULTIPLY, access::plain, each, unknown, unsupported};
 use crate::{
     Error, Result,
-    source::ptx::{
-        code::{AccessKind, Product},
-        rows::Slot,
-        types::Type,
-    },
+    source::ptx::{code::AccessKind, rows::Slot, types::Type},
     trace::Space,
 };
 
@@ -163,12 +159,6 @@ impl Lowering<'_, '_> {
             (&[result, left, right, addend], _) => [left, right, addend, result],
             _ => return Err(unknown()),
         };
-        let saturates = self.take("satfinite");
-        let parts = [self.values(1, types[0])?, self.values(2, types[1])?, self.values(3, types[2])?, self.targets()?];
-        self.push_product(
-            Product { shape, types, saturates, in_shared: [None; 2], negates: false, is_asynchronous: false },
-            parts,
-            None,
-        )
+        self.push_register_product(shape, types)
     }
 }

@@ -29,7 +29,7 @@ impl Lowering<'_, '_> {
     }
 
     /// A fragment may have more registers than hold its values.
-    pub(super) fn push_product(&mut self, product: Product, parts: [Vec<Slot>; 4], last: Option<Slot>) -> Result<()> {
+    fn push_product(&mut self, product: Product, parts: [Vec<Slot>; 4], last: Option<Slot>) -> Result<()> {
         let (counts, [left, right, ..]) = (product.registers(), product.types);
         let rows_fill_registers =
             (product.shape[2] * left.bits.min(32) as usize).is_multiple_of(128) && left.bits == right.bits;
@@ -60,6 +60,11 @@ impl Lowering<'_, '_> {
             return Err(unsupported("this layout"));
         }
         self.ignore(&["rn"]);
+        self.push_register_product(shape, types)
+    }
+
+    /// For `mma` and `wmma`, whose operands are all in registers.
+    pub(super) fn push_register_product(&mut self, shape: [usize; 3], types: [Type; 4]) -> Result<()> {
         let saturates = self.take("satfinite");
         let parts = [self.values(1, types[0])?, self.values(2, types[1])?, self.values(3, types[2])?, self.targets()?];
         self.push_product(
