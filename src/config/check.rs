@@ -72,6 +72,9 @@ pub(super) fn hardware(gpu: &Hardware) -> Checked {
     each_within!(1.0..=1e6 => clock_mhz, dram.gigabytes_per_second);
     each_within!(0.01..=1.0 => dram.efficiency, l2.dirty_share, l2.partial_share);
     each_within!(Size(0)..=Size(64 * KIB * KIB) => shared.size, shared.reserved, shared.headroom_limit, l1.reserved);
+    for &carveout in &gpu.shared.carveouts {
+        within(&["shared.carveouts"], carveout, Size(0)..=Size(64 * KIB * KIB))?;
+    }
     each_within!(Size(1)..=Size(64 * KIB) => shared.unit);
     macro_rules! pipes {
         ($($class:ident),+) => {

@@ -1,0 +1,107 @@
+//! Takes any bytes through one parser, and on through a simulation. `tests/fuzzed.rs` does the same with the kept inputs.
+
+use std::{
+    cell::Cell,
+    fs,
+    hint::black_box,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::LazyLock,
+};
+
+use warpsim::{Config, Result, Simulation, cli::host};
+
+const SMALL_GPU: [&str; 4] = ["sm.count=2", "l2.size=64KiB", "l2.slices=4", "dram.channels=2"];
+/// A few bytes can rightly ask for hours of work, so a command is interrupted once it has asked this often.
+const PATIENCE: u32 = 40;
+const KERNEL: &[u8] = include_bytes!("../../tests/fixtures/pair_sum.traceg");
+const EVERY_RECORD: &[u8] = include_bytes!("../inputs/wtrace/valid-every-record");
+
+static GPUS: LazyLock<[Config; 4]> = LazyLock::new(|| {
+    let small = |name, settings: &[&str]| Config::preset(name).and_then(|gpu| gpu.with(settings)).unwrap();
+    [
+        small("h100", &SMALL_GPU),
+        small("titan-x-pascal", &SMALL_GPU),
+        small("gtx480", &SMALL_GPU),
+        small("c1060", &SMALL_GPU[..1]),
+    ]
+});
+
+/// Panics unless the input is simulated, refused as bad input, or interrupted.
+pub(crate) fn feed(parser: &str, input: &[u8]) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &[u8]| -> PathBuf {
+        let path = folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    };
+    // These formats name other files, which must lie in the folder.
+    let confined = || input.iter().map(|&byte| if b"/\\".contains(&byte) { b'_' } else { byte }).collect::<Vec<_>>();
+    let outcome = match parser {
+        "wtrace" => trace(&write("trace", &with_checksums(input)), input.len()),
+        "grouped" | "ungrouped" | "packed" | "mem_trace" | "cutracer" | "lane_csv" | "list" => {
+            write("kernel-1.traceg", KERNEL);
+            trace(&write("trace", &if parser == "packed" { input.to_vec() } else { confined() }), input.len())
+        }
+        "pattern" => command(&["pattern", "--grid=2", "--block=40,2", "--why", "-f"], &write("a.pattern", input)),
+        "ptx" => kernel(&write("a.ptx", input), &confined()),
+        "toml" => config(&write("gpu.toml", &confined()), &write("trace", EVERY_RECORD)),
+        "gpgpusim" => config(&write("gpgpusim.config", &confined()), &write("trace", EVERY_RECORD)),
+        "profile" => command(&["validate", write("trace", KERNEL).to_str().unwrap(), "--ncu"], &write("a.csv", input)),
+        _ => panic!("there is no parser `{parser}`"),
+    };
+    outcome.inspect_err(|error| assert!(error.is_bad_input() || error.to_string() == "interrupted", "{error}"))
+}
+
+/// Makes the checksums of a `.wtrace` right again, or no changed byte would reach the decoder.
+fn with_checksums(input: &[u8]) -> Vec<u8> {
+    const HEAD_BYTES: usize = 12;
+    let (mut file, mut offset) = (input.to_vec(), HEAD_BYTES);
+    while let Some((head, rest)) = file.get_mut(offset..).and_then(|rest| rest.split_at_mut_checked(HEAD_BYTES))
+        && let Some(stored) = rest.get(..u32::from_le_bytes(head[..4].try_into().unwrap()) as usize)
+    {
+        let checksum = crc32fast::hash(&[&(offset as u64).to_le_bytes(), &head[4..8], stored].concat());
+        head[8..].copy_from_slice(&checksum.to_le_bytes());
+        offset += HEAD_BYTES + stored.len();
+    }
+    file
+}
+
+fn command(arguments: &[&str], file: &Path) -> Result<()> {
+    let (asked, simulates) = (Cell::new(0), !matches!(arguments[0], "dump" | "info"));
+    let settings = SMALL_GPU.iter().filter(|_| simulates).map(|setting| format!("--set={setting}").into());
+    let arguments = arguments.iter().map(Into::into).chain([file.into()]).chain(settings).collect();
+    host::call(arguments, Rc::new(move || asked.replace(asked.get() + 1) > PATIENCE)).map(drop)
+}
+
+/// The library is much quicker to start than a command, so only some inputs go on to one.
+fn trace(path: &Path, length: usize) -> Result<()> {
+    let trace = warpsim::open(path)?;
+    let choice = crc32fast::hash(&fs::read(path).unwrap()) as usize ^ length;
+    let simulate = |gpu| Simulation::new(&trace, gpu).threads(1);
+    black_box(simulate(&GPUS[0]).run()?.to_string());
+    black_box(simulate(&GPUS[choice % GPUS.len()]).attribute_misses().run().map(|report| report.to_json()).ok());
+    match choice / GPUS.len() % 32 {
+        0 => command(&["run", "--why", "--misses", "--by=line,array,instruction", "--threads=1"], path),
+        1 => command(&["run", &format!("--html={}.html", path.display()), "--threads=1"], path),
+        2 => command(&["explain"], path).or(Ok(())),
+        3 => command(&["dump"], path),
+        4 => command(&["info"], path),
+        _ => Ok(()),
+    }
+}
+
+/// The kernel's arguments are the words of a first line such as `// f32[64] 7`.
+fn kernel(path: &Path, text: &[u8]) -> Result<()> {
+    let first_line = String::from_utf8_lossy(text.split(|&byte| byte == b'\n').next().unwrap_or_default());
+    let values: Vec<_> = first_line.split_whitespace().skip(1).map(|value| format!("--arg={value}")).collect();
+    let options = ["exec", "--grid=2", "--block=40", "--registers=32", "--max-instructions=5000", "--why"];
+    command(&options.into_iter().chain(values.iter().map(String::as_str)).collect::<Vec<_>>(), path)
+}
+
+fn config(path: &Path, trace: &Path) -> Result<()> {
+    let config = Config::load(path)?;
+    black_box(config.to_toml());
+    black_box(Simulation::new(&warpsim::open(trace)?, &config).threads(1).attribute().run()?.to_string());
+    Ok(())
+}
