@@ -72,10 +72,12 @@ pub(crate) fn paragraph(lead: &str, text: &str) -> String {
 /// A small text file that a user wrote. `kind` says what it should be.
 pub(crate) fn read(path: &Path, kind: &str, most_bytes: u64) -> Result<String> {
     let mut content = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(most_bytes + 1).read_to_end(&mut content))
-        .map_err(|cause| Error::reading(path, cause))?;
-    if content.len() as u64 > most_bytes {
+    let is_small = |file: File| {
+        // A pipe's length shows only in reading it.
+        Ok(file.metadata()?.len() <= most_bytes
+            && file.take(most_bytes + 1).read_to_end(&mut content)? as u64 <= most_bytes)
+    };
+    if !File::open(path).and_then(is_small).map_err(|cause| Error::reading(path, cause))? {
         let (path, most) = (path.display(), bytes(most_bytes));
         return Err(Error::input(format!("{path} is over {most}, so it is no {kind}; check the path")));
     }

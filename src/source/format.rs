@@ -39,7 +39,8 @@ impl Format {
                 return Ok(format);
             }
             hint = hint.or_else(|| mistaken_for_a_trace(line));
-            skipped += line.len();
+            skipped += line.len() + 1;
+            lines.count_as_filler();
         }
         let problem = match hint {
             _ if skipped == 0 => "the file is empty; copy or trace it again",

@@ -18,7 +18,7 @@ use liblzma::{
     stream::{CONCATENATED, Stream},
 };
 
-use super::lines::{Lines, READ_BYTES};
+use super::lines::{Consumed, Lines, READ_BYTES};
 use crate::{Error, Progress, Result, trace};
 
 /// Four times what `xz -9` needs.
@@ -44,11 +44,11 @@ impl Input {
     }
 
     pub(super) fn lines(self, progress: Progress) -> Result<Lines> {
-        let (file_bytes, bytes_read) = (self.rest.metadata().map_or(0, |file| file.len()), Arc::new(AtomicU64::new(0)));
-        let file = Cursor::new(self.start.clone()).chain(Counted(self.rest, bytes_read.clone()));
+        let consumed = Consumed { bytes: Arc::default(), of: self.rest.metadata().map_or(0, |file| file.len()) };
+        let file = Cursor::new(self.start.clone()).chain(Counted(self.rest, consumed.bytes.clone()));
         let bytes = unpack(&self.start, file).map_err(|cause| Error::reading(&self.path, cause))?;
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Lines::new(self.path, Box::new(text), Box::new(move || progress(bytes_read.load(Relaxed), file_bytes))))
+        Ok(Lines::new(self.path, Box::new(text), consumed, progress))
     }
 }
 

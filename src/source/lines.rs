@@ -1,15 +1,31 @@
 //! A text as numbered lines, in bounded memory.
 
-use std::{io::Read, path::PathBuf};
+use std::{
+    io::Read,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use memchr::memchr2;
 use wide::u8x16;
 
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 pub(super) const READ_BYTES: usize = 128 << 10;
 /// A bulk copy lists each of its elements on one line, and CUTracer a kernel's whole code.
 const MAX_LINE_BYTES: usize = 64 << 20;
+/// Real records can pack thousands of times over, so only the text between them is held to a ratio.
+const MAX_FILLER_EXPANSION: u64 = 100;
+const FREE_FILLER_BYTES: u64 = 4 << 20;
+
+/// How much of a file has been read, before unpacking.
+pub(super) struct Consumed {
+    pub bytes: Arc<AtomicU64>,
+    pub of: u64,
+}
 
 pub(super) struct Lines<'a> {
     pub path: PathBuf,
@@ -23,7 +39,9 @@ pub(super) struct Lines<'a> {
     start: usize,
     end: usize,
     after_return: bool,
-    report_progress: Box<dyn Fn() -> bool + 'a>,
+    filler_bytes: u64,
+    consumed: Consumed,
+    progress: Progress<'a>,
 }
 
 /// Most lines end before a call to `memchr2` would have got going.
@@ -42,7 +60,7 @@ fn line_length(text: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn new(path: PathBuf, source: Box<dyn Read>, report_progress: Box<dyn Fn() -> bool + 'a>) -> Self {
+    pub(super) fn new(path: PathBuf, source: Box<dyn Read>, consumed: Consumed, progress: Progress<'a>) -> Self {
         let (buffer, is_unterminated, after_return) = (Vec::new(), false, false);
         Self {
             path,
@@ -54,7 +72,9 @@ impl<'a> Lines<'a> {
             start: 0,
             end: 0,
             after_return,
-            report_progress,
+            filler_bytes: 0,
+            consumed,
+            progress,
         }
     }
 
@@ -75,12 +95,21 @@ impl<'a> Lines<'a> {
                 return Ok(false);
             };
             let is_return = self.buffer[self.start + length] == b'\r';
-            self.number += u64::from(length > 0 || is_return || !self.after_return);
+            let is_line = length > 0 || is_return || !self.after_return;
+            self.number += u64::from(is_line);
             (self.latest, self.start, self.after_return) = (self.start, self.start + length + 1, is_return);
             if !self.line().trim_ascii_start().is_empty() {
                 return Ok(true);
+            } else if is_line {
+                self.count_as_filler();
             }
         }
+    }
+
+    /// Says that the latest line added nothing to the trace.
+    #[inline]
+    pub(super) fn count_as_filler(&mut self) {
+        self.filler_bytes += (self.start - self.latest) as u64;
     }
 
     /// The line that `advance` found.
@@ -97,6 +126,11 @@ impl<'a> Lines<'a> {
     /// Reads on until the buffer holds a whole line, or says that none is left.
     #[cold]
     fn refill(&mut self) -> Result<bool> {
+        if self.filler_bytes > FREE_FILLER_BYTES + MAX_FILLER_EXPANSION * self.consumed.bytes.load(Relaxed) {
+            return Err(self.blame(Error::input(format!(
+                "it unpacks to over {MAX_FILLER_EXPANSION} times its size in lines that are no records; check the file, or unpack it first"
+            ))));
+        }
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         while self.end <= MAX_LINE_BYTES {
@@ -122,7 +156,11 @@ impl<'a> Lines<'a> {
     }
 
     pub(super) fn check_interruption(&self) -> Result<()> {
-        if (self.report_progress)() { Ok(()) } else { Err(Error::interrupted()) }
+        if (self.progress)(self.consumed.bytes.load(Relaxed), self.consumed.of) {
+            Ok(())
+        } else {
+            Err(Error::interrupted())
+        }
     }
 
     /// The file and the latest line.

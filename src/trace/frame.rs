@@ -7,7 +7,7 @@ use super::varint::{take_array, take_bytes};
 pub(crate) const MAGIC: [u8; 8] = *b"\x89WTRACE\n";
 pub(super) const END_MAGIC: [u8; 8] = *b"\nECARTW\x89";
 pub(super) const VERSION: u32 = 1;
-const MAX_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 256 << 20;
 /// LZ4 cannot expand its input further, so a frame that claims to is refused before memory is taken.
 const MAX_EXPANSION: usize = 255;
 
@@ -17,6 +17,7 @@ pub(crate) enum Damage {
     Short,
     Checksum,
     Value,
+    TooLarge,
 }
 
 impl fmt::Display for Damage {
@@ -25,6 +26,9 @@ impl fmt::Display for Damage {
             Self::Short => "data ends early",
             Self::Checksum => "a checksum does not match",
             Self::Value => "a value is out of range",
+            Self::TooLarge => {
+                return f.write_str("a part of the trace is larger than warpsim reads; trace less at a time");
+            }
         };
         write!(f, "the trace is corrupt ({symptom}); copy or convert it again")
     }
@@ -48,7 +52,7 @@ fn checksum(offset: u64, content_bytes: u32, stored: &[u8]) -> u32 {
 /// Appends a frame at `offset` and returns its length in the file.
 pub(super) fn write(out: &mut impl Write, offset: u64, content: &[u8]) -> io::Result<u64> {
     if content.len() > MAX_BYTES {
-        return Err(io::Error::other("one block or table of the trace is over 1 GiB"));
+        return Err(io::Error::other("one block or table of the trace is over 256 MiB; trace less at a time"));
     }
     let compressed = lz4_flex::compress(content);
     let stored = if compressed.len() < content.len() { &compressed } else { content };
@@ -60,6 +64,10 @@ pub(super) fn write(out: &mut impl Write, offset: u64, content: &[u8]) -> io::Re
 
 /// Replaces `content` with that of the frame at `offset`.
 pub(super) fn read(file: &[u8], offset: u64, content: &mut Vec<u8>) -> Result<(), Damage> {
+    read_up_to(MAX_BYTES, file, offset, content)
+}
+
+pub(super) fn read_up_to(most_bytes: usize, file: &[u8], offset: u64, content: &mut Vec<u8>) -> Result<(), Damage> {
     let mut input = file;
     take_bytes(&mut input, offset)?;
     let mut word = || take_array(&mut input).map(u32::from_le_bytes);
@@ -69,8 +77,10 @@ pub(super) fn read(file: &[u8], offset: u64, content: &mut Vec<u8>) -> Result<()
         return Err(Damage::Checksum);
     }
     let length = content_bytes as usize;
-    if length > MAX_BYTES.min(stored.len().saturating_mul(MAX_EXPANSION)) {
+    if length > stored.len().saturating_mul(MAX_EXPANSION) {
         return Err(Damage::Value);
+    } else if length > most_bytes {
+        return Err(Damage::TooLarge);
     }
     content.reserve_exact(length.saturating_sub(content.len()));
     content.resize(length, 0);

@@ -1,8 +1,11 @@
 //! A kernel's tables: all that its records have in common, stored once.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Damage, Instruction, Lanes, Operand, Operation, Step, sections};
+
+/// An entry takes many times the bytes that it is stored in.
+const MAX_ENTRIES: u64 = 1 << 22;
 
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
@@ -65,6 +68,10 @@ impl OperandKind {
     }
 }
 
+fn decode_list<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Damage> {
+    if sections::decode::<u64>(bytes)? > MAX_ENTRIES { Err(Damage::TooLarge) } else { sections::decode(bytes) }
+}
+
 impl Tables {
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
@@ -80,10 +87,10 @@ impl Tables {
         let mut tables = Self::default();
         while !input.is_empty() {
             match sections::take(&mut input)? {
-                (sections::INSTRUCTIONS, bytes) => tables.instructions = sections::decode(bytes)?,
-                (sections::STEPS, bytes) => tables.step_lists = sections::decode(bytes)?,
-                (sections::FORMS, bytes) => tables.forms = sections::decode(bytes)?,
-                (sections::CHUNKS, bytes) => tables.chunks = sections::decode(bytes)?,
+                (sections::INSTRUCTIONS, bytes) => tables.instructions = decode_list(bytes)?,
+                (sections::STEPS, bytes) => tables.step_lists = decode_list(bytes)?,
+                (sections::FORMS, bytes) => tables.forms = decode_list(bytes)?,
+                (sections::CHUNKS, bytes) => tables.chunks = decode_list(bytes)?,
                 _ => {}
             }
         }

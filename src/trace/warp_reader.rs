@@ -5,6 +5,9 @@ use super::{
     warp_writer::{ANCHORS, Anchors},
 };
 
+/// Every resident warp holds a piece. The writer ends one at 2 KiB.
+const MAX_PIECE_BYTES: usize = 64 << 10;
+
 /// Call `next_form`, then read what that form leaves out: base, lanes, then destination or range.
 #[derive(Default)]
 pub(crate) struct WarpReader {
@@ -36,7 +39,11 @@ impl WarpReader {
         let distances = varint::take_counted(entries)?;
         self.later =
             (!distances.is_empty()).then(|| Box::new(LaterPieces { distances: distances.to_vec(), at: 0, offset: 0 }));
-        varint::take_counted(entries)?.clone_into(&mut self.piece);
+        let piece = varint::take_counted(entries)?;
+        if piece.len() > MAX_PIECE_BYTES {
+            return Err(Damage::TooLarge);
+        }
+        piece.clone_into(&mut self.piece);
         (self.at, self.anchors) = (0, *anchors);
         Ok(())
     }
@@ -74,7 +81,7 @@ impl WarpReader {
         later.offset = later.offset.wrapping_add(varint::take(&mut input)?);
         later.at = later.distances.len() - input.len();
         self.at = 0;
-        frame::read(file, later.offset, &mut self.piece).map(|()| true)
+        frame::read_up_to(MAX_PIECE_BYTES, file, later.offset, &mut self.piece).map(|()| true)
     }
 
     #[inline(always)]

@@ -4,6 +4,9 @@ use std::{cell::Cell, path::Path, str::FromStr};
 
 use crate::{Error, Result, text};
 
+/// GPGPU-Sim and Accel-Sim know a few hundred.
+const MAX_OPTIONS: usize = 2000;
+
 struct Entry {
     name: String,
     value: String,
@@ -47,6 +50,9 @@ impl Options {
                 value = value + " " + word.ok_or_else(|| fault("has a quote that is never closed; close it"))?.0;
             }
             self.0.retain(|earlier| !earlier.name.eq_ignore_ascii_case(name));
+            if self.0.len() == MAX_OPTIONS {
+                return Err(fault("is one more than 2,000 options, so this is no config; check the file"));
+            }
             let (name, value) = (name.to_owned(), value.trim_matches('"').trim().to_owned());
             self.0.push(Entry { name, value, place, is_read: Cell::new(false) });
         }

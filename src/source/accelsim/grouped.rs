@@ -9,7 +9,11 @@ use crate::{Error, Result, source::lines::Lines, text};
 pub(super) fn import(lines: &mut Lines, header: &Header, importer: &mut WarpImporter) -> Result<()> {
     let mut body = Body { importer, next: Next::Begin, header };
     while let Some(line) = lines.next()? {
+        let before = body.next;
         body.line(line).map_err(|error| lines.blame(error))?;
+        if body.next == before {
+            lines.count_as_filler();
+        }
     }
     match body.next {
         Next::Begin => Ok(()),
@@ -18,7 +22,7 @@ pub(super) fn import(lines: &mut Lines, header: &Header, importer: &mut WarpImpo
 }
 
 /// What the body must bring next.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Next {
     Begin,
     Index,

@@ -61,6 +61,7 @@ impl Header {
             let nul = memchr::memchr(0, line);
             let text = String::from_utf8_lossy(&line[..nul.unwrap_or(line.len())]);
             body = header.line(&text).map_err(|error| lines.blame(error))?.or(nul.map(|_| Body::Packed));
+            lines.count_as_filler();
         }
         let Launch { name, grid, block, .. } = &header.launch;
         let problem = match body {

@@ -19,6 +19,9 @@ use crate::{
 const PACKINGS: [&str; 4] = ["", ".xz", ".zst", ".gz"];
 /// Where a launch has several files, the first of these is read.
 const EXTENSIONS: [&str; 3] = [".traceg", ".tracez", ".trace"];
+/// A list is held whole, and each file that it names is looked for.
+const MAX_LINES: usize = 1 << 20;
+const MAX_BYTES: usize = 128 << 20;
 
 enum HostEvent {
     Copy { address: u64, bytes: u64 },
@@ -70,10 +73,18 @@ fn find_kernel(folder: &Path, name: &str) -> Result<PathBuf> {
 impl Program {
     fn read(&mut self, lines: &mut Lines) -> Result<()> {
         let folder = lines.path.parent().unwrap_or(Path::new("")).to_owned();
+        let (mut commands, mut bytes) = (Vec::new(), 0);
         while let Some(line) = lines.next()? {
-            self.command(&String::from_utf8_lossy(line), &folder).map_err(|error| lines.blame(error))?;
+            let command = String::from_utf8_lossy(line).into_owned();
+            bytes += command.len();
+            commands.push((lines.number, command));
+            if commands.len() > MAX_LINES || bytes > MAX_BYTES {
+                return Err(lines.blame(Error::input("the list is over 1,048,576 lines or 128 MiB long; split it")));
+            }
         }
-        Ok(())
+        commands.iter().try_for_each(|(number, command)| {
+            self.command(command, &folder).map_err(|error| lines.blame_line(*number, error))
+        })
     }
 
     fn command(&mut self, line: &str, folder: &Path) -> Result<()> {

@@ -12,7 +12,7 @@ use super::{header::Header, warp::WarpImporter};
 use crate::{Error, Result, source::lines::Lines};
 
 /// A piece is normally 2,048 lines, but can be a whole warp.
-const MAX_PIECE_BYTES: u64 = 1 << 30;
+const MAX_PIECE_BYTES: u64 = 256 << 20;
 
 fn damaged(what: impl std::fmt::Display) -> Error {
     Error::input(format!("this .tracez is cut off or corrupt ({what}); copy it again"))
@@ -111,7 +111,12 @@ impl Container {
             let length = self.warps.u32()?;
             let frame = self.warps.bytes(length.into())?;
             let size = zstd::zstd_safe::get_frame_content_size(&frame).ok().flatten();
-            let size = size.filter(|&size| size <= MAX_PIECE_BYTES).ok_or_else(|| damaged("a piece has no size"))?;
+            let size = size.ok_or_else(|| damaged("a piece has no size"))?;
+            if size > MAX_PIECE_BYTES {
+                return Err(Error::input(
+                    "a piece unpacks to over 256 MiB; pack the trace with fewer lines in a piece",
+                ));
+            }
             let text = self.decompressor.decompress(&frame, size as usize).map_err(damaged)?;
             for line in text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()) {
                 seen += 1;

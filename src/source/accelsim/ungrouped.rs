@@ -32,7 +32,9 @@ pub(super) fn import(lines: &mut Lines, header: &Header, importer: &mut WarpImpo
         if lines.is_unterminated && has_exits && !ends_warp(line) {
             return Err(lines.blame(Error::input("the file is cut off in this line; trace again, or delete the line")));
         }
-        if !line.starts_with(b"#") {
+        if line.starts_with(b"#") {
+            lines.count_as_filler();
+        } else {
             let (key, instruction) = split(line, header).map_err(|error| lines.blame(error))?;
             warps.push(key, &[&lines.number.to_ne_bytes(), instruction])?;
             has_exits = has_exits || exit.find(instruction).is_some();

@@ -8,7 +8,7 @@ use std::{
 
 use hashbrown::HashMap;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Access, Accesses};
 use crate::{
@@ -53,10 +53,12 @@ struct MemoryRecord<'a> {
     cta: [u32; 3],
     warp: u64,
     opcode_id: Option<u64>,
-    pc: Option<Value>,
+    #[serde(borrow)]
+    pc: Option<&'a RawValue>,
     sass: Option<String>,
     addrs: [u64; LANES],
-    active_mask: Option<Value>,
+    #[serde(borrow)]
+    active_mask: Option<&'a RawValue>,
     is_load: Option<bool>,
     access_size: Option<u32>,
     mem_space: Option<u32>,
@@ -80,9 +82,10 @@ fn malformed(error: serde_json::Error) -> Error {
 }
 
 /// Early files have integers where later ones have hexadecimal text.
-fn number<T: TryFrom<u64>>(key: &str, value: Option<&Value>) -> Result<Option<T>> {
-    let Some(value) = value else { return Ok(None) };
-    let number = value.as_u64().or_else(|| Tokens(value.as_str()?.as_bytes()).hex("").ok());
+fn number<T: TryFrom<u64>>(key: &str, value: Option<&RawValue>) -> Result<Option<T>> {
+    let Some(text) = value.map(RawValue::get) else { return Ok(None) };
+    let number =
+        text.parse().ok().or_else(|| Tokens(text.strip_prefix('"')?.strip_suffix('"')?.as_bytes()).hex("").ok());
     let wrong = || Error::input(format!("`{key}` takes a number such as \"0x1f\"; mend or delete the line"));
     number.and_then(|number| number.try_into().ok()).map(Some).ok_or_else(wrong)
 }
@@ -154,7 +157,7 @@ impl Section {
         self.launches.insert(id, launch);
         let listed = || self.metadata.instructions.get(&record.opcode_id?)?.sass.as_ref();
         let words = record.sass.as_ref().or_else(listed).map(|sass| sass.split([' ', '\t', ';']));
-        let pc = number("pc", record.pc.as_ref())?;
+        let pc = number("pc", record.pc)?;
         let kind = match words.and_then(|mut words| words.find(|word| word.starts_with(char::is_alphabetic))) {
             Some(opcode) => accesses.kind_of_opcode(opcode.as_bytes(), pc),
             None => {
@@ -164,7 +167,7 @@ impl Section {
                 accesses.kind_of_opcode(record.likely_opcode().as_bytes(), pc)
             }
         };
-        let mask = number("active_mask", record.active_mask.as_ref())?;
+        let mask = number("active_mask", record.active_mask)?;
         let mask = mask.unwrap_or_else(|| accesses.active_lanes(launch, kind, &addresses));
         accesses.push(&Access { launch, block, warp, kind, mask, addresses }, || lines.place())
     }

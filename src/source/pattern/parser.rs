@@ -1,5 +1,7 @@
 //! Reads a pattern's statements.
 
+use hashbrown::HashMap;
+
 use super::{
     expression::{EQUAL, Expression, OPERATORS, Operator, UNEQUAL},
     syntax::{Access, BUILT_IN, QUALIFIER_EXAMPLES, Qualifier, Statement, Syntax},
@@ -24,13 +26,27 @@ struct Parser<'a> {
     variables: Vec<&'a str>,
     nesting: usize,
     randoms: u64,
+    /// Positions in [`Syntax::arrays`].
+    arrays: HashMap<&'a str, usize>,
+    line_ends: Vec<usize>,
     syntax: Syntax,
 }
 
 pub(super) fn parse(text: &Text, defines: &[(String, i64)]) -> Result<Syntax> {
     let (tokens, variables) = (text.tokens()?, BUILT_IN.to_vec());
-    let mut parser =
-        Parser { text, tokens, at: 0, defines, variables, nesting: 0, randoms: 0, syntax: Syntax::default() };
+    let (arrays, line_ends) = (HashMap::new(), text.content.match_indices('\n').map(|(at, _)| at).collect());
+    let mut parser = Parser {
+        text,
+        tokens,
+        at: 0,
+        defines,
+        variables,
+        nesting: 0,
+        randoms: 0,
+        arrays,
+        line_ends,
+        syntax: Syntax::default(),
+    };
     let statements = parser.statements("")?;
     if statements.is_empty() {
         return Err(parser.expected("a statement, such as `load f32 in[i]`"));
@@ -177,7 +193,7 @@ impl<'a> Parser<'a> {
         self.require("]")?;
         qualifiers.extend(self.qualifiers());
 
-        let known = self.syntax.arrays.iter().position(|(known, _)| known == name);
+        let known = self.arrays.get(name).copied();
         let mut instruction =
             Instruction::access(operation, known.map_or(Space::Global, |array| self.syntax.arrays[array].1), 0);
         let (mut dependent, mut kinds) = (false, Vec::new());
@@ -206,9 +222,9 @@ impl<'a> Parser<'a> {
             _ => None,
         };
         mistake.map_or(Ok(()), |mistake| Err(self.text.error(&place, mistake)))?;
-        instruction.line = self.text.line_number(&place).try_into().ok();
+        instruction.line = (self.line_ends.partition_point(|&end| end < place.start) + 1).try_into().ok();
         (instruction.file, instruction.opcode) = (self.text.file.clone(), Some(spelling));
-        let array = known.unwrap_or(self.syntax.arrays.len());
+        let array = *self.arrays.entry(name).or_insert(self.syntax.arrays.len());
         self.syntax.arrays.extend(known.is_none().then(|| (name.to_owned(), instruction.space)));
         self.syntax.accesses.push(Access { instruction, array, index, dependent, place });
         Ok(Statement::Access(self.syntax.accesses.len() - 1))

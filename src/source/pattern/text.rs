@@ -54,10 +54,6 @@ impl Text {
         Ok(tokens)
     }
 
-    pub(super) fn line_number(&self, place: &Place) -> usize {
-        self.content[..place.start].matches('\n').count() + 1
-    }
-
     /// The message, then the line with carets under `place`.
     pub(super) fn error(&self, place: &Place, message: impl std::fmt::Display) -> Error {
         let shown = |text: &str| printable(&text.replace('\t', " ").replace(['\r', '\u{feff}'], ""));
@@ -66,7 +62,7 @@ impl Text {
         let rest = self.content[place.start..].split('\n').next().unwrap_or_default();
         let rest = shown(&rest[..rest.floor_char_boundary(CONTEXT)]);
         let carets = " ".repeat(before.chars().count()) + &"^".repeat(place.len().min(rest.len()).max(1));
-        let line = self.line_number(place);
+        let line = self.content[..place.start].matches('\n').count() + 1;
         let origin = self.file.as_ref().map_or(format!("statement {line}"), |file| format!("{file}:{line}"));
         Error::input(format!("{origin}: {message}\n    {before}{rest}\n    {carets}"))
     }

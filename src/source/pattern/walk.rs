@@ -15,6 +15,7 @@ use crate::{
 /// Statements and loop rounds, for one warp and for the launch.
 const MAX_WARP_WORK: u64 = 1 << 22;
 const MAX_WORK: u64 = 1 << 31;
+const WORK_BETWEEN_REPORTS: u64 = 1 << 12;
 const MAX_COMPUTE: i64 = 1 << 24;
 const MAX_INDEX: i64 = 1 << 36;
 
@@ -88,7 +89,11 @@ pub(super) fn walk(
             walk.observer.begin_warp(block, warp)?;
             walk.statements(&syntax.statements, mask)?;
             walk.observer.end_warp(mask)?;
+            let before = all_work / WORK_BETWEEN_REPORTS;
             all_work += std::mem::take(&mut walk.work);
+            if all_work / WORK_BETWEEN_REPORTS != before && !progress(block, launch.blocks()) {
+                return Err(Error::interrupted());
+            }
         }
         // Judging by the blocks so far refuses an endless job at once.
         if (all_work / (block + 1)).saturating_mul(launch.blocks()) > MAX_WORK {
@@ -97,8 +102,6 @@ pub(super) fn walk(
                 count(warps),
                 count(MAX_WORK)
             )));
-        } else if block % 64 == 0 && !progress(block, launch.blocks()) {
-            return Err(Error::interrupted());
         }
     }
     Ok(())

@@ -7,6 +7,8 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 use crate::{Error, Result, source::tokens::Tokens, text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+/// Each cell takes many times its delimiter's byte.
+const MAX_ROW_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Column {
@@ -54,7 +56,7 @@ pub(super) struct Table {
 impl Table {
     /// The table that `line` heads, if it does.
     pub(super) fn under(line: &[u8]) -> Option<Self> {
-        let lower = line.to_ascii_lowercase();
+        let lower = (line.len() <= MAX_ROW_BYTES).then(|| line.to_ascii_lowercase())?;
         memchr::memmem::find(&lower, b"addr")?;
         let tables = DELIMITERS.into_iter().map(|delimiter| Self::with_heading(line, delimiter));
         tables
@@ -102,6 +104,9 @@ impl Table {
 
     /// Makes `line` the latest row, and says whether it has anything in it.
     pub(super) fn read_row(&mut self, line: &[u8]) -> Result<bool> {
+        if line.len() > MAX_ROW_BYTES {
+            return Err(Error::input("the row is over 1 MiB long; mend or delete it"));
+        }
         self.split(line);
         let Some(last) = (0..self.cells.len()).rfind(|&position| !self.cell_at(position).is_empty()) else {
             return Ok(false);

@@ -190,6 +190,8 @@ pub(in crate::source) fn import(lines: &mut Lines, writer: &mut TraceWriter) -> 
         // Joined tables repeat their heading.
         if line != heading && !line.starts_with(b"# ") && table.read_row(line).map_err(|error| lines.blame(error))? {
             importer.row(&table, lines.number).map_err(|error| lines.blame(error))?;
+        } else {
+            lines.count_as_filler();
         }
     }
     if importer.launches.is_empty() {

@@ -133,11 +133,14 @@ pub(in crate::source) fn import(lines: &mut Lines, writer: &mut TraceWriter) -> 
     let (launches, announced, latest_announced, matched, damaged) = Default::default();
     let mut log = Log { accesses: Accesses::new(), run: 0, launches, announced, latest_announced, matched, damaged };
     while lines.advance()? {
-        let mut rest = lines.line();
+        let (mut rest, before) = (lines.line(), (log.accesses.count, log.announced.len()));
         while let Some(start) = start_of_record(rest) {
             let length = MARKER.find(&rest[start + 1..]).map_or(rest.len() - start, |next| next + 1);
             log.record(&rest[start..][..length], lines).map_err(|error| lines.blame(error))?;
             rest = &rest[start + length..];
+        }
+        if before == (log.accesses.count, log.announced.len()) {
+            lines.count_as_filler();
         }
     }
     if log.accesses.count == 0 {
