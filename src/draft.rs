@@ -8,12 +8,20 @@ use std::{
 
 use tempfile::TempPath;
 
-use crate::{Error, Result};
+use crate::{Error, Result, signals};
 
 /// Dropping it removes what was written, and leaves an earlier file as it was.
 pub(crate) struct Draft {
     name: TempPath,
     path: PathBuf,
+    /// Last, so that it outlasts the file.
+    _delay: signals::Delay,
+}
+
+/// The file that writing to `path` makes or replaces, past any links.
+pub(crate) fn destination(path: &Path) -> PathBuf {
+    let in_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
 }
 
 impl Draft {
@@ -22,16 +30,20 @@ impl Draft {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return Err(Error::input(format!("{} is not a regular file; name a file to write", path.display())));
         }
-        let folder = path.parent().unwrap_or(Path::new("."));
+        let (target, _delay) = (destination(path), signals::Delay::new());
+        let folder = target.parent().unwrap_or(Path::new("."));
         let create = |draft: &Path| File::options().read(true).write(true).create_new(true).open(draft);
         let draft = tempfile::Builder::new().prefix(".warpsim-").suffix(".part").make_in(folder, create);
         let (file, name) = draft.map_err(|cause| Error::writing(path, cause))?.into_parts();
-        Ok((file, Self { name, path: path.to_owned() }))
+        Ok((file, Self { name, path: path.to_owned(), _delay }))
     }
 
     pub(crate) fn commit(self, file: &File) -> Result<()> {
+        if signals::interrupted() {
+            return Err(Error::interrupted());
+        }
         file.sync_all()
-            .and_then(|()| Ok(self.name.persist(&self.path)?))
+            .and_then(|()| Ok(self.name.persist(destination(&self.path))?))
             .map_err(|cause| Error::writing(&self.path, cause))
     }
 

@@ -1,6 +1,6 @@
 //! The library's one error type.
 
-use std::{fmt, io, path::Path};
+use std::{fmt, io, path::Path, sync::Arc};
 
 /// The result of any fallible call in this crate.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -10,6 +10,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     message: String,
     bad_input: bool,
+    cause: Option<Arc<io::Error>>,
 }
 
 impl Error {
@@ -19,25 +20,25 @@ impl Error {
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Self {
-        Self { message: message.into(), bad_input: true }
+        Self { message: message.into(), bad_input: true, cause: None }
     }
 
     pub(crate) fn reading(path: &Path, cause: io::Error) -> Self {
-        Self::input(format!("cannot read {}: {cause}", path.display()))
+        Self { message: format!("cannot read {}: {cause}", path.display()), bad_input: true, cause: Some(cause.into()) }
     }
 
     pub(crate) fn writing(path: &Path, cause: io::Error) -> Self {
         let bad_input = matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::IsADirectory);
-        Self { message: format!("cannot write {}: {cause}", path.display()), bad_input }
+        Self { message: format!("cannot write {}: {cause}", path.display()), bad_input, cause: Some(cause.into()) }
     }
 
     pub(crate) fn interrupted() -> Self {
-        Self { message: "interrupted".into(), bad_input: false }
+        Self { message: "interrupted".into(), bad_input: false, cause: None }
     }
 
     /// Says where bad input was found. A failure of the machine has no place in the input.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        if self.bad_input { Self::input(format!("{place}: {}", self.message)) } else { self }
+        if self.bad_input { Self { message: format!("{place}: {}", self.message), ..self } } else { self }
     }
 }
 
@@ -48,4 +49,9 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    /// The [`io::Error`], if a file could not be read or written.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}

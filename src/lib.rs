@@ -22,6 +22,7 @@ mod error;
 mod model;
 pub mod policy;
 pub mod report;
+mod signals;
 mod simulation;
 mod source;
 mod text;

@@ -105,7 +105,21 @@ fn bad_input_exits_with_2_and_says_what_to_do() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_failure() {
+fn an_error_names_the_option_that_set_the_value() {
+    let sweep = |option| refuses(&["sweep", ONE_WARP, "--vary", "l2.ways=8,16", option, "l1.ways=0"]);
+    assert!(sweep("--vary").contains("--vary l1.ways=0: ") && sweep("--set").contains("--set l1.ways=0: "));
+    assert!(refuses(&["compare", ONE_WARP, "--gpu=t4", "--gpu=t4,l1.ways=0"]).contains("--gpu l1.ways=0: "));
+}
+
+#[test]
+fn an_error_keeps_the_cause_that_the_system_gave() {
+    use std::{error::Error, io};
+    let error = warpsim::open("missing.wtrace").err().unwrap();
+    assert_eq!(error.source().unwrap().downcast_ref().map(io::Error::kind), Some(io::ErrorKind::NotFound));
+}
+
+#[test]
+fn a_pipe_that_closes_during_long_output_is_no_failure() {
     let mut child =
         warpsim(&["dump", "traces/h100/copy.wtrace"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());

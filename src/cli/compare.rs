@@ -1,4 +1,5 @@
 use std::{
+    iter::repeat,
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -75,7 +76,9 @@ impl Compare {
             if words.clone().skip(1).any(|word| !word.contains('=')) {
                 return Err(Error::input("only KEY=VALUE can follow a GPU's name; repeat --gpu for another GPU"));
             }
-            Config::named(words.next().unwrap_or_default())?.with(self.set.iter().map(String::as_str).chain(words))
+            let (config, shared) =
+                (Config::named(words.next().unwrap_or_default())?, self.set.iter().map(String::as_str));
+            config.with_options(repeat("--set").zip(shared).chain(repeat("--gpu").zip(words)))
         };
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let files = positions("config").zip(self.config.iter().map(|path| Config::load(path)?.with(&self.set)));
@@ -98,7 +101,7 @@ impl Compare {
         }
         launch.check_applies(&paths, false)?;
         options::check_outputs(
-            paths.iter().copied().chain(self.config.iter().map(AsRef::as_ref)).chain(launch.files()),
+            paths.iter().copied().chain(configs.iter().flat_map(Config::files)).chain(launch.files()),
             &self.html,
         )?;
         let open = |path: &&Path| Workload::open(path, &progress::bar("importing"));

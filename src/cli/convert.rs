@@ -16,8 +16,8 @@ pub(super) struct Convert {
 
 impl Convert {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
-        let trace =
-            source::convert_with_progress(&self.input, &self.output, &progress::interruptible_bar("importing"))?;
+        options::check_outputs([&*self.input].into_iter(), [&self.output])?;
+        let trace = source::convert_with_progress(&self.input, &self.output, &progress::bar("importing"))?;
         options::announce(out, &self.output, &trace)
     }
 }

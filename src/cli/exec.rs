@@ -98,17 +98,9 @@ impl Exec {
 
     pub(super) fn execute(mut self, out: &mut Output) -> Result<()> {
         let (names, saves) = (self.reporting.simulation.take_kernels(), self.saves()?);
-        let outputs = saves
-            .iter()
-            .map(|(_, path)| path)
-            .chain(&self.output)
-            .chain(&self.save_ptx)
-            .chain(self.reporting.outputs());
-        options::check_outputs(
-            [&*self.file].into_iter().chain(files_in(self.values.arg.iter().chain(&self.values.var))),
-            outputs,
-        )?;
-        let config = self.reporting.prepare(Some(&self.file))?;
+        let outputs: Vec<_> = saves.iter().map(|(_, path)| path).chain(&self.output).chain(&self.save_ptx).collect();
+        let inputs: Vec<_> = files_in(self.values.arg.iter().chain(&self.values.var)).chain([&*self.file]).collect();
+        let config = self.reporting.prepare(&inputs, &outputs)?;
         let kernels = Kernels::open(&self.file, &self.compiler_flags(), Target::of(&config))?;
         self.save_ptx.iter().try_for_each(|path| Draft::write(path, &kernels.ptx))?;
         let fits = |launch: &Launch| occupancy(&config.hardware, launch).map(drop);
@@ -126,8 +118,7 @@ impl Exec {
             check: self.output.is_none().then_some(&fits),
         };
         if let Some(path) = &self.output {
-            let (trace, _) =
-                kernels.trace(&request, TraceWriter::create(path)?, &progress::interruptible_bar("executing"))?;
+            let (trace, _) = kernels.trace(&request, TraceWriter::create(path)?, &progress::bar("executing"))?;
             options::announce(out, path, &trace)?;
             let mut notes = trace.launches().flat_map(|launch| &launch.notes);
             return notes.try_for_each(|note| out.print(format_args!("Note: {}\n", printable(note))));

@@ -7,11 +7,12 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-use super::{Output, progress};
+use super::{Output, host, progress};
 use crate::{
     Config, Error, Report, Result, Simulation, Trace,
     analysis::workload::{Launching, dimensions, shared_bytes},
-    draft::Draft,
+    draft::{self, Draft},
+    signals,
     source::{self, pattern::parse_number},
     text,
 };
@@ -105,7 +106,7 @@ pub(super) fn announce(out: &mut Output, path: &Path, trace: &Trace) -> Result<(
     out.print(format_args!("Wrote {path}: {}, {}\n", text::counted(kernels, "kernel"), text::bytes(trace.file_bytes())))
 }
 
-/// Refuses an output that is an input or another output too, or that cannot be written.
+/// Refuses an output that is an input or another output too, or that cannot be written. From here on, Ctrl-C leaves no draft.
 pub(super) fn check_outputs<'a>(
     inputs: impl Iterator<Item = &'a Path>,
     outputs: impl IntoIterator<Item = &'a PathBuf>,
@@ -113,10 +114,14 @@ pub(super) fn check_outputs<'a>(
     let (inputs, mut earlier): (Vec<_>, Vec<_>) = (inputs.collect(), Vec::new());
     for output in outputs {
         inputs.iter().try_for_each(|input| source::check_distinct(input, output))?;
-        if earlier.contains(&std::path::absolute(output).ok()) {
+        source::check_spares_trace_files(output)?;
+        if earlier.contains(&draft::destination(output)) {
             return Err(Error::input(format!("{} is named for two outputs; give each its own", output.display())));
         }
-        earlier.push(std::path::absolute(output).ok());
+        earlier.push(draft::destination(output));
+        if host::interruption().is_none() {
+            signals::handle();
+        }
         Draft::create(output)?;
     }
     Ok(())
@@ -143,16 +148,12 @@ impl KernelArguments {
 }
 
 impl GpuOptions {
-    pub(super) fn file(&self) -> Option<&PathBuf> {
-        self.config.as_ref()
-    }
-
     /// The user's settings come after `defaults`.
     pub(super) fn load(&self, defaults: &[&str]) -> Result<Config> {
         let base = self.config.as_ref().map_or_else(|| Config::preset(&self.gpu), Config::load)?;
         if let Some(losses) = base.losses() {
             let (path, unread) = (text::printable(base.name()), text::counted(losses.unread.len() as u64, "option"));
-            super::host::warn(format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`"));
+            host::warn(format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`"));
         }
         base.with(defaults.iter().copied().chain(self.set.iter().map(String::as_str)))
     }

@@ -45,13 +45,11 @@ impl Pattern {
             .filter(|path| self.statements.len() == 1 && is_pattern(path));
         let (file, launch) = (self.file.as_deref().or(named), self.launch.launch());
         let text = file.map_or_else(|| Ok(Text { file: None, content: self.statements.join("\n") }), read_pattern)?;
+        let config = self.reporting.prepare(file.as_slice(), self.output.as_ref().as_slice())?;
         if let Some(path) = &self.output {
-            options::check_outputs(file.into_iter(), [path])?;
-            let (trace, _) =
-                launch.write(&text, TraceWriter::create(path)?, &progress::interruptible_bar("tracing"))?;
+            let (trace, _) = launch.write(&text, TraceWriter::create(path)?, &progress::bar("tracing"))?;
             return options::announce(out, path, &trace);
         }
-        let config = self.reporting.prepare(file)?;
         let (trace, arrays) = launch.trace(&text, &progress::bar("tracing"))?;
         let source = Some((file.unwrap_or(Path::new("statements")), &*text.content));
         self.reporting.report(out, &trace, &config, Extras { arrays: vec![arrays], source })

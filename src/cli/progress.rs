@@ -2,17 +2,13 @@
 
 use std::{
     cell::OnceCell,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
     time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use signal_hook::{consts::TERM_SIGNALS, flag};
 
 use super::host;
+use crate::signals;
 
 const QUIET: Duration = Duration::from_millis(500);
 
@@ -33,17 +29,6 @@ pub(super) fn bar(doing: &'static str) -> impl Fn(u64, u64) -> bool {
                 state.set_pos(done);
             });
         }
-        true
+        !signals::interrupted()
     }
-}
-
-/// For work that has a draft to remove. The first Ctrl-C asks it to stop, and a second ends the process.
-pub(super) fn interruptible_bar(doing: &'static str) -> impl Fn(u64, u64) -> bool {
-    let (interrupted, bar) = (Arc::new(AtomicBool::new(false)), bar(doing));
-    // A host's signals are its own.
-    for &signal in TERM_SIGNALS.iter().filter(|_| host::interruption().is_none()) {
-        _ = flag::register_conditional_default(signal, interrupted.clone());
-        _ = flag::register(signal, interrupted.clone());
-    }
-    move |done, all| bar(done, all) && !interrupted.load(Relaxed)
 }

@@ -71,15 +71,15 @@ impl Reporting {
     /// The options that only a simulation can honour.
     pub(super) const OUTPUTS: [&str; 7] = ["why", "by", "misses", "source", "html", "ramulator", "dramsim3"];
 
-    pub(super) fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.html, &self.ramulator, &self.dramsim3].into_iter().flatten()
-    }
-
-    /// Refuses an output that cannot be written, before any work is done.
-    pub(super) fn prepare(&self, input: Option<&Path>) -> Result<Config> {
-        let inputs = input.into_iter().chain(self.source.iter().chain(self.simulation.gpu.file()).map(AsRef::as_ref));
-        options::check_outputs(inputs, self.outputs())?;
-        self.simulation.gpu.load(&[])
+    /// Refuses an output that cannot be written, before any work is done. The arguments are the command's own files.
+    pub(super) fn prepare(&self, inputs: &[&Path], outputs: &[&PathBuf]) -> Result<Config> {
+        let config = self.simulation.gpu.load(&[])?;
+        let inputs = inputs.iter().copied().chain(self.source.iter().map(AsRef::as_ref)).chain(config.files());
+        options::check_outputs(
+            inputs,
+            outputs.iter().copied().chain([&self.html, &self.ramulator, &self.dramsim3].into_iter().flatten()),
+        )?;
+        Ok(config)
     }
 
     pub(super) fn report(&self, out: &mut Output, trace: &Trace, config: &Config, extras: Extras) -> Result<()> {
@@ -108,7 +108,7 @@ impl Reporting {
             simulation.run_with(&progress::bar("simulating"), None)?
         } else {
             let mut sink = |transfers: &[Transfer]| exports.iter_mut().try_for_each(|export| export.add(transfers));
-            simulation.run_with(&progress::interruptible_bar("simulating"), Some(&mut sink))?
+            simulation.run_with(&progress::bar("simulating"), Some(&mut sink))?
         };
         report
             .kernels

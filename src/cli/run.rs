@@ -23,7 +23,7 @@ impl Run {
                 self.trace.display()
             )));
         }
-        let config = self.reporting.prepare(Some(&self.trace))?;
+        let config = self.reporting.prepare(&[&self.trace], &[])?;
         self.reporting.report(out, &options::open(&self.trace)?, &config, Extras::default())
     }
 }

@@ -1,4 +1,4 @@
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{fs::File, io::BufReader, num::NonZeroUsize, path::PathBuf};
 
 use serde_json::json;
 
@@ -81,8 +81,8 @@ struct Parts {
 }
 
 fn read_parts(path: &std::path::Path) -> Result<Vec<Outcomes>> {
-    let content = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
-    serde_json::from_slice(&content).map_err(|cause| Error::reading(path, cause.into()))
+    let file = File::open(path).map_err(|cause| Error::reading(path, cause))?;
+    serde_json::from_reader(BufReader::new(file)).map_err(|cause| Error::reading(path, cause.into()))
 }
 
 fn ends_in(path: &std::path::Path, ending: &str) -> bool {
@@ -117,7 +117,12 @@ impl Sweep {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         let plan = self.plan()?;
         options::check_outputs(
-            self.inputs.iter().chain(&plan.traces).chain(&self.config).map(AsRef::as_ref).chain(plan.launch.files()),
+            self.inputs
+                .iter()
+                .chain(&plan.traces)
+                .chain(&plan.config_files())
+                .map(AsRef::as_ref)
+                .chain(plan.launch.files()),
             self.output.iter().chain(&self.html),
         )?;
         let checkpoint =

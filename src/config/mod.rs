@@ -67,10 +67,18 @@ impl Config {
     }
 
     /// This GPU with some `KEY=VALUE` settings changed. They are checked together.
-    pub fn with<S: AsRef<str>>(mut self, assignments: impl IntoIterator<Item = S>) -> Result<Self> {
+    pub fn with<S: AsRef<str>>(self, assignments: impl IntoIterator<Item = S>) -> Result<Self> {
+        self.with_options(assignments.into_iter().map(|assignment| ("--set", assignment)))
+    }
+
+    /// The same, with the option that errors should name for each.
+    pub(crate) fn with_options(
+        mut self,
+        assignments: impl Iterator<Item = (&'static str, impl AsRef<str>)>,
+    ) -> Result<Self> {
         let mut changed = false;
-        for assignment in assignments {
-            self.name = format!("{}, {}", self.name, self.settings.assign(assignment.as_ref())?);
+        for (option, assignment) in assignments {
+            self.name = format!("{}, {}", self.name, self.settings.assign(option, assignment.as_ref())?);
             changed = true;
         }
         if changed { Self::resolve(self.name, self.settings) } else { Ok(self) }
@@ -85,6 +93,11 @@ impl Config {
     /// What was lost, if it was imported from GPGPU-Sim.
     pub(crate) fn losses(&self) -> Option<&gpgpusim::Losses> {
         self.settings.losses.as_ref()
+    }
+
+    /// The files that it was read from.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.settings.files.iter().map(AsRef::as_ref)
     }
 
     /// The preset's name or the file's path, then any changed settings.

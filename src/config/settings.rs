@@ -1,7 +1,12 @@
 //! Dotted keys with their values, each remembering where it was set so that errors can point there.
 
-use std::{fmt, fs::File, io::Read, path::Path, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use hashbrown::HashSet;
 use serde::de::DeserializeOwned;
 use toml::{
     Table, Value,
@@ -12,6 +17,8 @@ use super::{gpgpusim, presets};
 use crate::{Error, Result, text};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// A table's name is repeated in each of its keys.
+const MAX_KEY_BYTES: usize = 256;
 const MAX_EXTENDS: usize = 16;
 
 #[derive(Clone, Debug)]
@@ -22,6 +29,8 @@ pub(super) struct Settings {
     /// How many times any key has been set.
     changes: usize,
     pub losses: Option<gpgpusim::Losses>,
+    /// Every file that was read for them.
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +44,7 @@ struct Setting {
 #[derive(Clone, Debug)]
 enum Origin {
     File { source: Arc<Source>, value_end: usize },
-    Flag(String),
+    Option(&'static str, String),
     Imported { place: String, reason: String },
 }
 
@@ -69,7 +78,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File { source, .. } => f.write_str(&source.name),
-            Self::Flag(assignment) => write!(f, "--set {}", text::excerpt(assignment, 80)),
+            Self::Option(option, assignment) => write!(f, "{option} {}", text::excerpt(assignment, 80)),
             Self::Imported { place, reason } => write!(f, "{place}: from {reason}"),
         }
     }
@@ -82,8 +91,8 @@ fn flatten(table: DeTable, prefix: &str, source: &Arc<Source>, out: &mut Vec<Set
         if let DeValue::Table(_) = value.get_ref() {
             let DeValue::Table(inner) = value.into_inner() else { continue };
             flatten(inner, &(key + "."), source, out)?;
-        } else if out.iter().any(|earlier| earlier.key == key) {
-            return Err(origin.error(format!("`{key}` is set twice; keep one")));
+        } else if key.len() > MAX_KEY_BYTES {
+            return Err(origin.error("no key is this long; `warpsim gpus h100` lists them all"));
         } else {
             let value = serde::Deserialize::deserialize(ValueDeserializer::from(value));
             out.push(Setting { key, value: value.map_err(|error| origin.error(error.message()))?, origin, change: 0 });
@@ -93,12 +102,7 @@ fn flatten(table: DeTable, prefix: &str, source: &Arc<Source>, out: &mut Vec<Set
 }
 
 pub(super) fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Error::reading(path, cause))? as u64 > MAX_FILE_BYTES {
-        return Err(Error::input(format!("{} is over 1 MiB, so it is no config; check the path", path.display())));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    text::read(path, "config", MAX_FILE_BYTES)
 }
 
 fn parse(name: String, text: String) -> Result<Vec<Setting>> {
@@ -110,6 +114,11 @@ fn parse(name: String, text: String) -> Result<Vec<Setting>> {
     })?;
     let mut settings = Vec::new();
     flatten(table.into_inner(), "", &source, &mut settings)?;
+    let mut keys = HashSet::new();
+    if let Some(Setting { key, origin, .. }) = settings.iter().find(|setting| !keys.insert(&setting.key)) {
+        return Err(origin.error(format!("`{key}` is set twice; keep one")));
+    }
+    drop(keys);
     Ok(settings)
 }
 
@@ -121,20 +130,22 @@ impl Settings {
             for policy in crate::policy::registered() {
                 all.extend(policy.defaults.into_iter().map(|(field, value)| {
                     let key = format!("policy.{}.{field}", policy.name);
-                    Setting { origin: Origin::Flag(key.clone()), key, value, change: 0 }
+                    Setting { origin: Origin::Option("--set", key.clone()), key, value, change: 0 }
                 }));
             }
-            return Ok(Self { preset, all, changes: 0, losses: None });
+            return Ok(Self { preset, all, changes: 0, losses: None, files: Vec::new() });
         }
         Ok(Self { preset, ..Self::layered(all, Path::new(""), 0)? })
     }
 
     pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
         let text = read(path)?;
-        if gpgpusim::is_config(path, &text) {
-            return gpgpusim::import(path, &text);
-        }
-        Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)
+        let mut settings = match gpgpusim::is_config(path, &text) {
+            true => gpgpusim::import(path, &text)?,
+            false => Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)?,
+        };
+        settings.files.push(path.to_owned());
+        Ok(settings)
     }
 
     fn layered(mut layer: Vec<Setting>, folder: &Path, depth: usize) -> Result<Self> {
@@ -161,8 +172,8 @@ impl Settings {
     }
 
     /// Applies `KEY=VALUE`, where quotes around text may be left out, and returns it tidied.
-    pub(super) fn assign(&mut self, assignment: &str) -> Result<String> {
-        let origin = Origin::Flag(assignment.to_owned());
+    pub(super) fn assign(&mut self, option: &'static str, assignment: &str) -> Result<String> {
+        let origin = Origin::Option(option, assignment.to_owned());
         let (key, text) =
             assignment.split_once('=').ok_or_else(|| origin.error("write KEY=VALUE, as in l1.size=64KiB"))?;
         let (key, text) = (key.trim().to_lowercase(), text.trim());

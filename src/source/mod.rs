@@ -51,7 +51,7 @@ pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progre
         return Err(Error::input(format!("{} is a .wtrace already; run or copy it as it is", path.display())));
     }
     check_distinct(path, output)?;
-    check_spares_other_traces(output)?;
+    check_is_no_text_name(output)?;
     import(path, file, TraceWriter::create(output)?, progress)
 }
 
@@ -63,7 +63,16 @@ pub(crate) fn check_distinct(input: &Path, output: &Path) -> Result<()> {
 }
 
 /// A list or a folder has inputs that the command does not name.
-fn check_spares_other_traces(output: &Path) -> Result<()> {
+pub(crate) fn check_spares_trace_files(output: &Path) -> Result<()> {
+    let name = output.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let format = || Format::detect(&mut Input::open(output)?.lines(&|_, _| true)?);
+    if (name.starts_with("kernel") || name.contains(".trace")) && output.is_file() && format().is_ok() {
+        return Err(Error::input(format!("{} is a tracer's file; name another output", output.display())));
+    }
+    Ok(())
+}
+
+fn check_is_no_text_name(output: &Path) -> Result<()> {
     let name = output.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let signs = [".trace", "kernelslist", ".ndjson", ".csv", ".log"];
     if !name.ends_with(".wtrace") && signs.iter().any(|sign| name.contains(sign)) {

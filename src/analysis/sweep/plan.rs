@@ -1,6 +1,9 @@
 //! What a sweep runs: traces, fixed settings, and the settings that vary.
 
-use std::path::{Path, PathBuf};
+use std::{
+    iter::repeat,
+    path::{Path, PathBuf},
+};
 
 use hashbrown::HashSet;
 use toml::{Table, Value};
@@ -181,11 +184,21 @@ impl Plan {
 
     /// Varied settings come after the fixed ones.
     pub(super) fn config(&self, varied: &[Setting]) -> Result<Config> {
-        let all = || self.fixed.iter().chain(varied);
-        let gpu = all().rfind(|(key, _)| key == "gpu").map_or("h100", |(_, gpu)| gpu);
-        Config::named(gpu)?.with(
-            all().filter(|(key, _)| key != "gpu" && !is_for_patterns(key)).map(|(key, value)| format!("{key}={value}")),
-        )
+        let gpu = self.fixed.iter().chain(varied).rfind(|(key, _)| key == "gpu").map_or("h100", |(_, gpu)| gpu);
+        let all = repeat("--set").zip(&self.fixed).chain(repeat("--vary").zip(varied));
+        let own = all.filter(|(_, (key, _))| key != "gpu" && !is_for_patterns(key));
+        Config::named(gpu)?.with_options(own.map(|(option, (key, value))| (option, format!("{key}={value}"))))
+    }
+
+    /// The files that its GPUs are read from, as far as they can be.
+    pub(crate) fn config_files(&self) -> Vec<PathBuf> {
+        let varied = self.varied.iter().flat_map(|(key, values)| repeat(key).zip(values));
+        let gpus = self.fixed.iter().map(|(key, value)| (key, value)).chain(varied).filter(|(key, _)| *key == "gpu");
+        let files = |(_, gpu): (_, &String)| match Config::named(gpu) {
+            Ok(config) => config.files().map(Path::to_owned).collect(),
+            Err(_) => vec![gpu.into()],
+        };
+        gpus.flat_map(files).collect()
     }
 
     /// Options such as `--grid` come after the fixed settings, which may be a file's.

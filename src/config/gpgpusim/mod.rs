@@ -108,6 +108,7 @@ pub(super) fn import(path: &Path, text: &str) -> Result<Settings> {
     let line = translation.l1_and_shared()?;
     translation.memory(&clocks, line)?;
     let Translation { mut settings, approximated, .. } = translation;
+    settings.files = [MAIN_FILE, TRACE_FILE].map(|name| path.with_file_name(name)).into();
     settings.losses = Some(Losses { approximated, unread: options.unread().map(str::to_owned).collect() });
     Ok(settings)
 }
