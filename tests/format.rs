@@ -4,7 +4,11 @@ mod common;
 #[path = "common/random.rs"]
 mod random;
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    io::{Seek, Write},
+    path::Path,
+};
 
 use common::*;
 use proptest::prelude::*;
@@ -99,13 +103,19 @@ fn version_1_files_open_whole() {
 fn a_cut_or_a_flipped_byte_is_always_an_error() {
     let (folder, config) = (tempfile::tempdir().unwrap(), h100(&["sm.count=2", "l2.size=1MiB"]));
     let path = folder.path().join("damaged.wtrace");
-    drop(write_sample(&path, |warp, id| warp.load(id * 128, 4).await_loads().sync().store(id * 128, 4).done()));
+    // One warp is long enough for a second piece, so that there is a frame of every kind.
+    drop(write_sample(&path, |warp, id| {
+        (0..if id == 0 { 1200 } else { 1 }).for_each(|_| warp.load(id * 128, 4).await_loads().done());
+        warp.sync().store(id * 128, 4).done();
+    }));
     let whole = fs::read(&path).unwrap();
+    assert!(whole.len() < 1000);
+    let mut file = fs::File::create(&path).unwrap();
     for position in 0..whole.len() {
-        let mut flipped = whole.clone();
-        flipped[position] ^= 1 << (position % 8);
-        for damaged in [&flipped[..], &whole[..position]] {
-            fs::write(&path, damaged).unwrap();
+        let flip = |bits: u8| [&whole[..position], &[whole[position] ^ bits], &whole[position + 1..]].concat();
+        for damaged in [1, 2, 4, 8, 16, 32, 64, 128, 255].map(flip).into_iter().chain([whole[..position].to_vec()]) {
+            file.rewind().and_then(|()| file.write_all(&damaged)).unwrap();
+            file.set_len(damaged.len() as u64).unwrap();
             let error =
                 warpsim::open(&path).and_then(|trace| Simulation::new(&trace, &config).threads(1).run()).unwrap_err();
             assert!(error.is_bad_input() && error.to_string().contains("damaged.wtrace"), "byte {position}: {error}");

@@ -3,6 +3,8 @@
 mod common;
 #[path = "common/random.rs"]
 mod random;
+#[path = "common/settings.rs"]
+mod settings;
 
 use common::*;
 use proptest::prelude::*;
@@ -81,6 +83,74 @@ fn check_conservation(Counters { global, local, l1, l2, dram, .. }: &Counters) {
     assert!(dram.write_sectors <= l2.write_sectors + l2.atomic.total());
 }
 
+fn check_attribution(trace: &Trace, config: &Config) {
+    let simulation = Simulation::new(trace, config).threads(1);
+    let (plain, mut attributed) = (simulation.run().unwrap(), simulation.attribute_misses().run().unwrap());
+    for kernel in &mut attributed.kernels {
+        let (attribution, Counters { l1, l2, dram, shared, warp_cycles, .. }) =
+            (kernel.attribution.take().unwrap(), &kernel.counters);
+        let total = &attribution.total.cost;
+        assert_eq!(total.l1_load.total(), l1.load.total() + l1.local_load.total());
+        assert_eq!(
+            (&total.l2_read, total.dram_read_bytes, total.dram_write_bytes),
+            (&l2.read, dram.read_bytes, dram.write_bytes)
+        );
+        assert_eq!(
+            (total.conflicts, total.stall_cycles),
+            (shared.conflicts, warp_cycles.memory + warp_cycles.mshrs + warp_cycles.barrier)
+        );
+        for parts in [&attribution.instructions, &attribution.lines, &attribution.arrays] {
+            let mut sum = Cost::default();
+            parts.iter().for_each(|part| sum += &part.cost);
+            assert_eq!(&sum, total);
+            for Part { cost, miss_causes, .. } in parts {
+                let causes = miss_causes.as_ref().unwrap();
+                let misses = [&causes.l1, &causes.l2]
+                    .map(|level| level.first_touch + level.capacity + level.conflict + level.bypassed);
+                assert_eq!(misses, [cost.l1_load.miss, cost.l2_read.miss]);
+            }
+        }
+    }
+    assert_eq!(plain, attributed);
+}
+
+/// The laws of `check_conservation` need both caches, and fills of one sector.
+fn check_any_config(trace: &Trace, config: Config) {
+    check_attribution(trace, &config);
+    let text = config.to_toml();
+    if !text.contains("l1.size = \"0") && !text.contains("l2.size = \"0") {
+        let config = config.with(["l1.fill=16B", "l2.fill=16B", "coalescing.rule=sectors"]).unwrap();
+        let report = Simulation::new(trace, &config).threads(1).run().unwrap();
+        report.kernels.iter().for_each(|kernel| check_conservation(&kernel.counters));
+    }
+}
+
+#[test]
+fn every_key_runs_at_each_value_that_it_takes() {
+    let trace = two_launches(&(0..40).map(|n| scatter(n, 2, 2)).collect::<Vec<_>>(), 3, 64);
+    let small = h100(&["sm.count=2", "l2.size=1MiB"]);
+    for (key, settings) in settings::KEYS.iter() {
+        let changed = settings.chunks(1).map(|setting| settings::with_valid(small.clone(), setting, &trace));
+        let taken = changed.filter(|config| config.name() != small.name());
+        assert!(taken.map(|config| check_any_config(&trace, config)).count() > 1, "{key} has no two values to try");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn any_valid_config_finishes_and_adds_up(
+        program in random::program(),
+        blocks in 1..12u32,
+        usual in config(),
+        unusual in settings::any_settings(),
+    ) {
+        let trace = two_launches(&program, blocks, 96);
+        check_any_config(&trace, settings::with_valid(Config::preset("h100").unwrap().with(usual).unwrap(), &unusual, &trace));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(150))]
 
@@ -105,26 +175,7 @@ proptest! {
     ) {
         let config = Config::preset(preset).or_else(|_| Config::preset("h100")?.with(&settings)).unwrap();
         let trace = two_launches(&program, blocks, 96);
-        let simulation = Simulation::new(&trace, &config).threads(1);
-        let (plain, mut attributed) = (simulation.run().unwrap(), simulation.attribute_misses().run().unwrap());
-        for kernel in &mut attributed.kernels {
-            let (attribution, Counters { l1, l2, dram, shared, warp_cycles, .. }) = (kernel.attribution.take().unwrap(), &kernel.counters);
-            let total = &attribution.total.cost;
-            prop_assert_eq!(total.l1_load.total(), l1.load.total() + l1.local_load.total());
-            prop_assert_eq!((&total.l2_read, total.dram_read_bytes, total.dram_write_bytes), (&l2.read, dram.read_bytes, dram.write_bytes));
-            prop_assert_eq!((total.conflicts, total.stall_cycles), (shared.conflicts, warp_cycles.memory + warp_cycles.mshrs + warp_cycles.barrier));
-            for parts in [&attribution.instructions, &attribution.lines, &attribution.arrays] {
-                let mut sum = Cost::default();
-                parts.iter().for_each(|part| sum += &part.cost);
-                prop_assert_eq!(&sum, total);
-                for Part { cost, miss_causes, .. } in parts {
-                    let causes = miss_causes.as_ref().unwrap();
-                    let misses = [&causes.l1, &causes.l2].map(|level| level.first_touch + level.capacity + level.conflict + level.bypassed);
-                    prop_assert_eq!(misses, [cost.l1_load.miss, cost.l2_read.miss]);
-                }
-            }
-        }
-        prop_assert_eq!(plain, attributed);
+        check_attribution(&trace, &config);
     }
 }
 
