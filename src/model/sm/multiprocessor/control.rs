@@ -1,0 +1,138 @@
+//! Records without addresses: waits, fences, barriers and a warp's end.
+
+use super::Sm;
+use crate::{
+    Result,
+    bits::ones,
+    model::{
+        dispatch::Place,
+        sm::{
+            Context,
+            program::{Action, Program},
+            scoreboard::{COPY_GROUPS, Ready, Scoreboard, Sequence},
+            warp::{Blame, Wait, Warp},
+        },
+        time::{Cycle, NEVER},
+        watch::Ledger,
+    },
+    trace::Space,
+};
+
+impl Sm {
+    /// Executes a record without addresses. If the warp cannot go on at once, returns when it can.
+    #[inline(always)]
+    pub(super) fn control<const WATCHED: bool>(
+        &mut self,
+        context: &mut Context,
+        index: usize,
+        now: Cycle,
+    ) -> Result<Option<Cycle>> {
+        let (program, warp, scoreboard) = (context.program, &mut self.warps[index], &mut self.unit.scoreboard);
+        let (gpu, op, [loads, _, groups]) = (program.gpu, &program.ops[warp.form as usize], warp.started);
+        let (mut barrier, ledger, account) = (None, &mut context.ledger, op.origin.account);
+        match op.action {
+            Action::Unaddressed => {
+                let sequence =
+                    if op.instruction.space == Space::Shared { Sequence::SharedLoads } else { Sequence::Loads };
+                let cell = scoreboard.cell(index, sequence, warp.start(sequence));
+                scoreboard.expect(cell, warp.time + Cycle::from(gpu.l1.latency_cycles), 0);
+                scoreboard.assign(cell, account, false);
+            }
+            Action::Branch { diverged } => ledger.of(account).branches.count(diverged),
+            Action::Commit => _ = warp.start(Sequence::CopyGroups),
+            Action::AwaitCopies { pending } => {
+                let due = groups.saturating_sub(pending);
+                let awaited = warp.copy_groups_awaited.max(due.saturating_sub(COPY_GROUPS))..due;
+                if !await_cell(warp, scoreboard.ready(index, Sequence::CopyGroups, awaited), scoreboard, ledger) {
+                    return Ok(Some(NEVER));
+                }
+                warp.copy_groups_awaited = warp.copy_groups_awaited.max(due);
+            }
+            Action::AwaitMatrices { all } => {
+                let [latest, earlier] = warp.matrices_done;
+                (warp.time, warp.matrices_done[1]) = (warp.time.max(if all { latest } else { earlier }), latest);
+            }
+            Action::Fence => {
+                if !await_cell(warp, scoreboard.ready(index, Sequence::Writes, 0..1), scoreboard, ledger) {
+                    return Ok(Some(NEVER));
+                }
+                let round_trip = gpu.crossbar.latency_cycles + gpu.l2.latency_cycles + gpu.l2.fabric.latency_cycles;
+                let visible = warp.time.max(self.unit.l1.outbox.empty()) + Cycle::from(round_trip);
+                warp.wait(Blame::on(Wait::Memory, account), visible, ledger);
+            }
+            Action::Barrier { id, threads, waits } => {
+                barrier = Some((id, threads, waits, warp.time.max(warp.accesses_done)))
+            }
+            Action::End => {
+                let loads = loads.min(scoreboard.rows(Sequence::Loads));
+                let groups = if program.copies { COPY_GROUPS } else { 0 };
+                let in_flight = [(Sequence::Loads, loads), (Sequence::CopyGroups, groups), (Sequence::Writes, 1)];
+                let mut ready = Ready::default();
+                for (sequence, rows) in in_flight {
+                    if ready.time != NEVER {
+                        ready = ready.or_later(scoreboard.ready(index, sequence, 0..rows));
+                    }
+                }
+                if await_cell(warp, ready, scoreboard, ledger) {
+                    warp.wait(Blame::on(Wait::Memory, warp.latest_account), warp.accesses_done, ledger);
+                    warp.end(ledger);
+                    let time = warp.time;
+                    if let Some((waits, journal)) =
+                        warp.waits.take().and_then(|waits| Some((waits, self.unit.l1.journal()?)))
+                    {
+                        journal.finish_warp(time, *waits);
+                    }
+                    self.end_warp(context, index, time, now)?;
+                }
+                return Ok(Some(NEVER));
+            }
+            _ => {}
+        }
+        let mask =
+            op.lanes.as_ref().map_or_else(|| warp.reader.lanes().map(|lanes| lanes.mask), |lanes| Ok(lanes.mask))?;
+        self.next_record::<WATCHED>(context, index)?;
+        let Some((id, threads, waits, time)) = barrier.filter(|_| mask != 0) else { return Ok(None) };
+        let slot = usize::from(program.block_of[index]);
+        self.blocks[slot].arrive(id, threads, waits.then(|| index - slot * program.block_warps), time);
+        let released = self.release_barriers(program, slot, index, now)?;
+        self.warps[index].waits_for = Blame::on(if waits { Wait::Barrier } else { Wait::Issue }, account);
+        Ok(waits.then_some(released))
+    }
+
+    /// Wakes the warps of a block's complete barriers. Returns when `running` goes on, if it is among them.
+    #[inline]
+    fn release_barriers(&mut self, program: &Program, slot: usize, running: usize, now: Cycle) -> Result<Cycle> {
+        let mut own = NEVER;
+        while let Some((waiting, complete)) = self.blocks[slot].release()? {
+            let queued =
+                if program.gpu.sm.barrier_uses_banks { self.unit.use_banks(1, now, complete) - 1 } else { complete };
+            let time = queued + Cycle::from(program.gpu.sm.barrier_cycles);
+            for index in ones(waiting).map(|warp| slot * program.block_warps + warp) {
+                self.warps[index].greedy_slots = 0;
+                if index == running { own = time } else { self.due.set(index, time) }
+            }
+        }
+        Ok(own)
+    }
+
+    fn end_warp(&mut self, context: &mut Context, index: usize, time: Cycle, now: Cycle) -> Result<()> {
+        let slot = context.program.block_of[index];
+        if let Some(time) = self.blocks[usize::from(slot)].exit(time) {
+            (self.resident_blocks, self.last_exit) = (self.resident_blocks - 1, self.last_exit.max(time));
+            context.finished.push(Place { time, sm: self.number, slot: slot.into() });
+        }
+        self.release_barriers(context.program, slot.into(), index, now).map(drop)
+    }
+}
+
+/// Makes a warp wait for a cell. Returns false if it has to sleep until L2 has answered.
+#[inline(always)]
+fn await_cell(warp: &mut Warp, Ready { time, cell }: Ready, scoreboard: &Scoreboard, ledger: &mut Ledger) -> bool {
+    let blame = scoreboard.blame(cell);
+    if time == NEVER {
+        warp.waits_for = blame
+    } else {
+        warp.wait(blame, time, ledger)
+    }
+    time != NEVER
+}
