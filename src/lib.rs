@@ -17,6 +17,7 @@ mod analysis;
 mod bits;
 pub mod cli;
 mod config;
+mod demangle;
 mod draft;
 mod error;
 mod model;

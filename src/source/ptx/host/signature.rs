@@ -15,10 +15,7 @@ const MOST_LISTED: usize = 40;
 /// From the most exact to the shortest: mangled, with parameters, without, then without namespaces and template arguments.
 fn spellings(kernel: &Function) -> [String; 6] {
     let plain = Launch::new(&kernel.name, [1; 3], [1; 3]).plain_name();
-    let whole = cpp_demangle::Symbol::new(&kernel.name)
-        .ok()
-        .filter(|_| plain != kernel.name)
-        .and_then(|symbol| symbol.demangle().ok());
+    let whole = crate::demangle::demangle(&kernel.name, Default::default()).filter(|_| plain != kernel.name);
     let generic = plain.split('<').next().unwrap_or_default();
     let unqualified = generic.rfind("::").map_or(0, |at| at + 2);
     let whole = whole.map_or(plain.clone(), |whole| whole.trim_start_matches("void ").to_owned());
