@@ -69,7 +69,7 @@ pub(crate) fn paragraph(lead: &str, text: &str) -> String {
     textwrap::fill(&printable(text), textwrap::Options::new(110).initial_indent(lead).subsequent_indent(&indent)) + "\n"
 }
 
-/// A small text file that a user wrote. `kind` says what it should be.
+/// A small text file that a user wrote, with Unix line ends. `kind` says what it should be.
 pub(crate) fn read(path: &Path, kind: &str, most_bytes: u64) -> Result<String> {
     let mut content = Vec::new();
     let is_small = |file: File| {
@@ -81,7 +81,15 @@ pub(crate) fn read(path: &Path, kind: &str, most_bytes: u64) -> Result<String> {
         let (path, most) = (path.display(), bytes(most_bytes));
         return Err(Error::input(format!("{path} is over {most}, so it is no {kind}; check the path")));
     }
-    Ok(encoding_rs::UTF_8.decode(&content).0.into_owned())
+    let text = encoding_rs::UTF_8.decode(&content).0;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() })
+}
+
+/// The cure for a line that TOML refuses. Text from a web page has blanks that only look like blanks.
+pub(crate) fn toml_cure<'a>(content: &str, at: usize, usual: &'a str) -> &'a str {
+    let start = content[..at].rfind('\n').map_or(0, |end| end + 1);
+    let code = content[start..].split(['\n', '#']).next().unwrap_or_default();
+    if code.contains('\u{a0}') { "the line has a no-break space, so type its blanks again" } else { usual }
 }
 
 /// The candidate that `typed` most likely meant.

@@ -72,3 +72,15 @@ fn a_mistake_is_shown_with_its_line_and_a_cure() {
         assert!(message.contains("gpu.toml:2: ") && message.contains(cure) && message.ends_with(line), "{message}");
     }
 }
+
+#[test]
+fn a_file_may_have_any_line_ends_but_not_be_empty() {
+    let text = "extends = 't4' # Turing\nsm.count = 2\n";
+    let expected = values(&Config::preset("t4").unwrap().with(["sm.count=2"]).unwrap());
+    for end in ["\r", "\r\n"] {
+        assert_eq!(values(&load(&[("a.toml", &text.replace('\n', end))]).unwrap()), expected);
+    }
+    let error = |text: &str| load(&[("a.toml", text)]).unwrap_err().to_string();
+    assert!(error("\n").contains("a.toml: the file is empty"));
+    assert!(error(&text.replace("= 2", "=\u{a0}2")).contains("has a no-break space"));
+}

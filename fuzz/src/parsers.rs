@@ -93,7 +93,7 @@ fn trace(path: &Path, length: usize) -> Result<()> {
 
 /// The kernel's arguments are the words of a first line such as `// f32[64] 7`.
 fn kernel(path: &Path, text: &[u8]) -> Result<()> {
-    let first_line = String::from_utf8_lossy(text.split(|&byte| byte == b'\n').next().unwrap_or_default());
+    let first_line = String::from_utf8_lossy(text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default());
     let values: Vec<_> = first_line.split_whitespace().skip(1).map(|value| format!("--arg={value}")).collect();
     let options = ["exec", "--grid=2", "--block=40", "--registers=32", "--max-instructions=5000", "--why"];
     command(&options.into_iter().chain(values.iter().map(String::as_str)).collect::<Vec<_>>(), path)

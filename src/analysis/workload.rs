@@ -66,7 +66,7 @@ pub(crate) fn needs_launch(path: &Path) -> bool {
 }
 
 pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
-    let content = text::read(path, "pattern", MAX_PATTERN_BYTES)?.replace("\r\n", "\n").replace('\r', "\n");
+    let content = text::read(path, "pattern", MAX_PATTERN_BYTES)?;
     Ok(Text { file: Some(path.display().to_string()), content })
 }
 

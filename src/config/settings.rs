@@ -110,6 +110,7 @@ fn parse(name: String, text: String) -> Result<Vec<Setting>> {
     let table = DeTable::parse(&source.text).map_err(|error| {
         let value_end = source.text.floor_char_boundary(error.span().map_or(0, |span| span.start));
         let cure = "settings look like `l1.mshr.entries = 64` or `l1.size = \"64 KiB\"`, and comments start with #";
+        let cure = text::toml_cure(&source.text, value_end, cure);
         Origin::File { source: source.clone(), value_end }.error(format!("{}; {cure}", error.message()))
     })?;
     let mut settings = Vec::new();
@@ -140,6 +141,9 @@ impl Settings {
 
     pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
         let text = read(path)?;
+        if text.trim().is_empty() {
+            return Err(Error::input("the file is empty; write it again, or use --gpu").at(path.display()));
+        }
         let mut settings = match gpgpusim::is_config(path, &text) {
             true => gpgpusim::import(path, &text)?,
             false => Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)?,

@@ -99,9 +99,9 @@ impl Plan {
     pub(crate) fn read(&mut self, path: &Path) -> Result<()> {
         let (content, mut entries) = (text::read(path, "sweep", MAX_FILE_BYTES)?, Vec::new());
         let table = content.parse().map_err(|error: toml::de::Error| {
-            let line =
-                content.as_bytes()[..error.span().map_or(0, |span| span.start)].split(|&byte| byte == b'\n').count();
+            let at = content.floor_char_boundary(error.span().map_or(0, |span| span.start));
             let cure = "settings look like `l1.size = [\"32KiB\", \"64KiB\"]`, and comments start with #";
+            let (line, cure) = (content[..at].split('\n').count(), text::toml_cure(&content, at, cure));
             Error::input(format!("{}:{line}: {}; {cure}", path.display(), error.message()))
         })?;
         flatten("", table, &mut entries);

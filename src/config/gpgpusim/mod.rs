@@ -74,7 +74,7 @@ impl Losses {
 pub(super) fn is_config(path: &Path, text: &str) -> bool {
     let is_option = |line: &str| ["-gpgpu_", "-trace_"].iter().any(|start| line.to_lowercase().starts_with(start));
     let is_emptied = path.extension().is_some_and(|extension| extension == "config") && !text.contains('=');
-    is_emptied || text.split(['\n', '\r']).any(|line| is_option(line.trim_start()))
+    is_emptied || text.lines().any(|line| is_option(line.trim_start()))
 }
 
 pub(super) fn import(path: &Path, text: &str) -> Result<Settings> {

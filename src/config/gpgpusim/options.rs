@@ -32,7 +32,7 @@ fn is_name(word: &str) -> bool {
 
 impl Options {
     pub(super) fn add(&mut self, path: &Path, text: &str) -> Result<()> {
-        let lines = text.lines().flat_map(|line| line.split('\r')).zip(1..);
+        let lines = text.lines().zip(1..);
         let lines = lines.skip_while(|(line, _)| !is_name(line.trim_start()));
         let words = lines.flat_map(|(line, number)| {
             line.split('#').next().unwrap_or_default().split_whitespace().map(move |word| (word, number))
