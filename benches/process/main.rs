@@ -5,6 +5,7 @@ mod attribution;
 mod common;
 mod exec;
 mod import;
+mod kernels;
 mod peer;
 mod scale;
 mod threads;
@@ -33,6 +34,8 @@ enum Benchmark {
     Attribution,
     /// Time and memory on traces of 100 million and a billion warp instructions
     Scale,
+    /// Time and memory on traces of 1,000 and 10,000 launches
+    Kernels,
     /// Executing PTX into a trace
     Exec,
     /// Importing text, and xz against `xz -dc`
@@ -45,6 +48,7 @@ fn main() -> Result {
         Some(Benchmark::Threads) | None => threads::run(),
         Some(Benchmark::Attribution) => attribution::run(),
         Some(Benchmark::Scale) => scale::run(),
+        Some(Benchmark::Kernels) => kernels::run(),
         Some(Benchmark::Exec) => exec::run(),
         Some(Benchmark::Import(import)) => import.run(),
     }

@@ -55,7 +55,7 @@ pub(crate) fn watch(command: &mut Command) -> Result<(f64, f64)> {
         let kib =
             status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok());
         most_kib = f64::max(most_kib, kib.unwrap_or(0.0));
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(1));
     }
     if child.wait()?.success() {
         Ok((start.elapsed().as_secs_f64(), most_kib / 1024.0))
