@@ -32,9 +32,10 @@ pub struct Simulation<'a> {
 pub(crate) type TransferSink<'a> = &'a mut dyn FnMut(&[Transfer]) -> Result<()>;
 
 impl<'a> Simulation<'a> {
-    /// Every launch of `trace`, from cold caches.
+    /// Every launch of `trace`, from cold caches. Those [marked](crate::trace::Marks) as warm-up run, and are not reported.
     pub fn new(trace: &'a Trace, config: &'a Config) -> Self {
-        Self { trace, config, threads: None, kernels: (0..trace.launches().len()).collect(), watch: Watch::default() }
+        let kernels = trace.launches().enumerate().filter(|(_, launch)| !launch.marks.warm_up).map(|(index, _)| index);
+        Self { trace, config, threads: None, kernels: kernels.collect(), watch: Watch::default() }
     }
 
     /// How many threads to use, instead of one for each core. Results do not depend on it.
@@ -42,7 +43,7 @@ impl<'a> Simulation<'a> {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Runs only the launches at these indices, in this order. The others do not warm the caches.
+    /// Runs only the launches at these indices, in this order. Of the others, only the warm-up just before them runs.
     pub fn kernels(self, indices: impl IntoIterator<Item = usize>) -> Self {
         Self { kernels: indices.into_iter().collect(), ..self }
     }
@@ -75,12 +76,26 @@ impl<'a> Simulation<'a> {
         self.run_watching(&watch, Relay { progress, sink: &mut |_| Ok(()), before: 0, all: 0 })
     }
 
+    /// Each launch to run, and whether it is reported.
+    fn with_warm_up(&self) -> Vec<(usize, bool)> {
+        let (is_warm_up, mut all) =
+            (Vec::from_iter(self.trace.launches().map(|launch| launch.marks.warm_up)), Vec::new());
+        for &index in &self.kernels {
+            let latest = all.last().map(|&(latest, _)| latest);
+            let warms = |&before: &usize| is_warm_up.get(before) == Some(&true) && Some(before) != latest;
+            let first = (0..index).rev().take_while(warms).last().unwrap_or(index);
+            all.extend((first..=index).map(|own| (own, own == index)));
+        }
+        all
+    }
+
     fn run_watching(&self, watch: &Watch, mut relay: Relay) -> Result<(Report, Option<Box<Journal>>)> {
         let mut gpu =
             Gpu::new(&self.config.hardware, watch, self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS)));
-        relay.all = self.kernels.iter().map(|&index| self.trace.records(index)).fold(0, u64::saturating_add);
+        let launches = self.with_warm_up();
+        relay.all = launches.iter().map(|&(index, _)| self.trace.records(index)).fold(0, u64::saturating_add);
         let (mut host, mut reports, mut journal) = (Host::new(self.trace), Vec::new(), None);
-        for &index in &self.kernels {
+        for (index, is_reported) in launches {
             let kernel = self.trace.kernel(index)?;
             for event in host.events_before(index) {
                 if let Event::HostCopy { address, bytes } = *event {
@@ -91,6 +106,9 @@ impl<'a> Simulation<'a> {
             let (mut report, mut observations) =
                 gpu.run(&kernel, &arrays, &mut relay).map_err(|error| kernel.blame(error))?;
             (relay.before, journal) = (relay.before.saturating_add(kernel.records()), observations.journal.take());
+            if !is_reported {
+                continue;
+            }
             if watch.accounts {
                 let study = analysis::attribution::Study {
                     config: self.config,

@@ -43,11 +43,21 @@ fn over_time(report: &Report, value: fn(&Occupancy) -> f64) -> f64 {
     report.kernels.iter().map(|kernel| value(&kernel.occupancy) * ratio(kernel.cycles, report.total.cycles)).sum()
 }
 
+/// Those of the launches whose cycles and misses count.
+fn timed_instructions(report: &Report) -> u64 {
+    report
+        .kernels
+        .iter()
+        .filter(|kernel| !kernel.traffic_missing)
+        .map(|kernel| kernel.warp_instructions)
+        .fold(0, u64::saturating_add)
+}
+
 pub(crate) const MEASURES: &[Measure] = &[
     measure("cycles", "cycles", Unit::Count, |all| all.total.cycles as f64),
     measure("microseconds", "microseconds", Unit::Number, |all| all.total.microseconds),
     measure("warp_instructions", "warp instructions", Unit::Count, |all| all.total.warp_instructions as f64),
-    measure("ipc", "IPC", Unit::Number, |all| ratio(all.total.warp_instructions, all.total.cycles)),
+    measure("ipc", "IPC", Unit::Number, |all| ratio(timed_instructions(all), all.total.cycles)),
     measure("occupancy", "occupancy", Unit::Ratio, |all| over_time(all, |launch| launch.ratio)),
     measure("l1_bytes", "L1 holds", Unit::Bytes, |all| over_time(all, |launch| launch.l1_bytes as f64).round()),
     measure("load_requests", "global load requests", Unit::Count, |all| all.total.counters.global.load.requests as f64),
@@ -64,7 +74,7 @@ pub(crate) const MEASURES: &[Measure] = &[
         share(&all.total.counters.l1_lookups(), |level| level.miss)
     }),
     measure("l1_mpki", "L1 MPKI", Unit::Number, |all| {
-        1e3 * ratio(all.total.counters.l1_lookups().miss, all.total.warp_instructions)
+        1e3 * ratio(all.total.counters.l1_lookups().miss, timed_instructions(all))
     }),
     measure("l2_read_sectors", "sectors read by SMs", Unit::Count, |all| all.total.counters.l1.read_sectors as f64),
     measure("l2_write_sectors", "sectors written by SMs", Unit::Count, |all| {
@@ -72,7 +82,7 @@ pub(crate) const MEASURES: &[Measure] = &[
     }),
     measure("l2_miss_ratio", "L2 misses", Unit::Ratio, |all| share(&all.total.counters.l2.read, |level| level.miss)),
     measure("l2_mpki", "L2 MPKI", Unit::Number, |all| {
-        1e3 * ratio(all.total.counters.l2.read.miss, all.total.warp_instructions)
+        1e3 * ratio(all.total.counters.l2.read.miss, timed_instructions(all))
     }),
     measure("dram_read_bytes", "DRAM read", Unit::Bytes, |all| all.total.counters.dram.read_bytes as f64),
     measure("dram_write_bytes", "DRAM written", Unit::Bytes, |all| all.total.counters.dram.write_bytes as f64),
@@ -90,7 +100,11 @@ pub(crate) const MEASURES: &[Measure] = &[
 ];
 
 pub(crate) fn measures(report: &Report) -> Measures {
+    let is_withheld = report.total.kernels_withheld > 0 && report.kernels.iter().all(|kernel| kernel.traffic_missing);
+    let holds_regardless =
+        |name: &str| ["warp_", "load_", "store_", "shared_"].iter().any(|lead| name.starts_with(lead));
     let value = |measure: &Measure| match (measure.unit, (measure.value)(report)) {
+        _ if is_withheld && !holds_regardless(measure.name) => Value::Null,
         (Unit::Count | Unit::Bytes, whole) => Value::from(whole as u64),
         (_, number) => number.into(),
     };

@@ -75,7 +75,7 @@ impl Validation {
         let mut profiled: BTreeMap<String, Vec<&ProfiledLaunch>> = BTreeMap::new();
         profile.launches.iter().rev().for_each(|launch| profiled.entry(stem(&launch.name)).or_default().push(launch));
         let partner = |traced: &Launch| {
-            let namesakes = profiled.get_mut(&stem(&traced.name))?;
+            let namesakes = profiled.get_mut(&stem(&traced.name)).filter(|_| !traced.marks.warm_up)?;
             let fits = |size: Option<[u32; 3]>, traced: [u32; 3]| size.is_none_or(|size| size == traced);
             let alike = |launch: &&ProfiledLaunch| fits(launch.grid, traced.grid) && fits(launch.block, traced.block);
             let (name, first) = (traced.plain_name().replace(' ', ""), namesakes.iter().rposition(alike)?);

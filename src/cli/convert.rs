@@ -18,6 +18,6 @@ impl Convert {
     pub(super) fn execute(self, out: &mut Output) -> Result<()> {
         options::check_outputs([&*self.input].into_iter(), [&self.output])?;
         let trace = source::convert_with_progress(&self.input, &self.output, &progress::bar("importing"))?;
-        options::announce(out, &self.output, &trace)
+        out.print(options::announcement(&self.output, &trace))
     }
 }

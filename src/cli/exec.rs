@@ -119,7 +119,7 @@ impl Exec {
         };
         if let Some(path) = &self.output {
             let (trace, _) = kernels.trace(&request, TraceWriter::create(path)?, &progress::bar("executing"))?;
-            options::announce(out, path, &trace)?;
+            out.print(options::announcement(path, &trace))?;
             let mut notes = trace.launches().flat_map(|launch| &launch.notes);
             return notes.try_for_each(|note| out.print(format_args!("Note: {}\n", printable(note))));
         }

@@ -47,7 +47,11 @@ impl Explain {
             )));
         }
         let (config, trace) = (self.gpu.load(&[])?, options::open(&self.trace)?);
-        let launches = if self.kernels.kernel.is_empty() { vec![0] } else { self.kernels.select(&trace)? };
+        let launches = if self.kernels.kernel.is_empty() {
+            vec![trace.launches().position(|launch| !launch.marks.warm_up).unwrap_or(0)]
+        } else {
+            self.kernels.select(&trace)?
+        };
         let kernel = trace.kernel(launches[launches.len() - 1])?;
         let block = kernel.blocks_from(self.block.unwrap_or(0)).next().transpose()?;
         let missing = || {

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use super::{Arguments, Output, progress};
 pub use crate::source::{
     arrays::{AddressArray, Threads},
-    ptx::look_for_wheels_in,
+    toolkit::look_for_wheels_in,
 };
 use crate::{Error, Result, source, trace::TraceWriter};
 

@@ -24,12 +24,13 @@ impl Info {
         let trace = options::open(&self.trace)?;
         let heading = ["kernel", "name", "grid", "block", "registers", "shared", "warp instructions", "records"];
         let (mut rows, mut remarks) = (vec![heading.map(String::from).to_vec()], String::new());
-        for index in self.kernels.select(&trace)? {
+        let all = || Ok((0..trace.launches().len()).collect());
+        for index in if self.kernels.kernel.is_empty() { all() } else { self.kernels.select(&trace) }? {
             let kernel = trace.kernel(index)?;
             let (launch, size) = (kernel.launch(), |[x, y, z]: [u32; 3]| format!("{x},{y},{z}"));
             rows.push(vec![
                 index.to_string(),
-                excerpt(&launch.plain_name(), 60),
+                excerpt(&launch.plain_name(), 60) + if launch.marks.warm_up { " (warm-up)" } else { "" },
                 size(launch.grid),
                 size(launch.block),
                 launch.registers.map_or("?".into(), |registers| registers.to_string()),

@@ -1,5 +1,7 @@
 //! The `warpsim` command, for a program that adds a [`policy`](crate::policy) to it.
 
+#[cfg(target_os = "linux")]
+mod capture;
 mod compare;
 mod completions;
 mod convert;
@@ -41,6 +43,8 @@ enum Command {
     Run(run::Run),
     Pattern(pattern::Pattern),
     Exec(exec::Exec),
+    #[cfg(target_os = "linux")]
+    Capture(capture::Capture),
     Explain(explain::Explain),
     Compare(compare::Compare),
     Sweep(sweep::Sweep),
@@ -59,6 +63,8 @@ fn execute(matches: &ArgMatches, out: &mut Output) -> Result<()> {
         Command::Run(run) => run.execute(out),
         Command::Pattern(pattern) => pattern.execute(out),
         Command::Exec(exec) => exec.execute(out),
+        #[cfg(target_os = "linux")]
+        Command::Capture(capture) => capture.execute(out),
         Command::Explain(explain) => explain.execute(out),
         Command::Compare(compare) => compare.execute(out, matches.subcommand().map_or(matches, |(_, own)| own)),
         Command::Sweep(sweep) => sweep.execute(out),
@@ -79,9 +85,9 @@ fn run_process(arguments: Vec<OsString>) -> u8 {
     match execute(&matches, &mut out).and(out.flush()) {
         Err(error) if !out.reader_left() => {
             _ = writeln!(std::io::stderr(), "error: {error}");
-            if error.is_bad_input() { 2 } else { 1 }
+            out.status.unwrap_or(if error.is_bad_input() { 2 } else { 1 })
         }
-        _ => 0,
+        _ => out.status.unwrap_or(0),
     }
 }
 

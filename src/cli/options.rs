@@ -7,7 +7,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 
-use super::{Output, host, progress};
+use super::{host, progress};
 use crate::{
     Config, Error, Report, Result, Simulation, Trace,
     analysis::workload::{Launching, dimensions, shared_bytes},
@@ -101,9 +101,9 @@ pub(super) fn open(path: &Path) -> Result<Trace> {
     source::open_with_progress(path, &progress::bar("importing"))
 }
 
-pub(super) fn announce(out: &mut Output, path: &Path, trace: &Trace) -> Result<()> {
+pub(super) fn announcement(path: &Path, trace: &Trace) -> String {
     let (path, kernels) = (text::printable(&path.to_string_lossy()), trace.launches().len() as u64);
-    out.print(format_args!("Wrote {path}: {}, {}\n", text::counted(kernels, "kernel"), text::bytes(trace.file_bytes())))
+    format!("Wrote {path}: {}, {}\n", text::counted(kernels, "kernel"), text::bytes(trace.file_bytes()))
 }
 
 /// Refuses an output that is an input or another output too, or that cannot be written. From here on, Ctrl-C leaves no draft.

@@ -13,11 +13,13 @@ pub(super) struct Output {
     writer: BufWriter<Stdout>,
     reader_left: bool,
     kept: Option<Printed>,
+    /// The exit status of a captured program that failed, which becomes the command's.
+    pub status: Option<u8>,
 }
 
 impl Output {
     pub(super) fn new() -> Self {
-        Self { writer: BufWriter::new(io::stdout()), reader_left: false, kept: None }
+        Self { writer: BufWriter::new(io::stdout()), reader_left: false, kept: None, status: None }
     }
 
     pub(super) fn keeping() -> Self {

@@ -48,7 +48,7 @@ impl Pattern {
         let config = self.reporting.prepare(file.as_slice(), self.output.as_ref().as_slice())?;
         if let Some(path) = &self.output {
             let (trace, _) = launch.write(&text, TraceWriter::create(path)?, &progress::bar("tracing"))?;
-            return options::announce(out, path, &trace);
+            return out.print(options::announcement(path, &trace));
         }
         let (trace, arrays) = launch.trace(&text, &progress::bar("tracing"))?;
         let source = Some((file.unwrap_or(Path::new("statements")), &*text.content));

@@ -9,6 +9,7 @@ pub(crate) mod nsight;
 mod sources;
 mod spreadsheet;
 mod summary;
+mod trust;
 
 use std::collections::BTreeMap;
 
@@ -44,6 +45,7 @@ pub struct Report {
 
 /// What one launch did.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(remote = "Self")]
 #[non_exhaustive]
 pub struct KernelReport {
     /// Its position among the trace's launches.
@@ -64,6 +66,11 @@ pub struct KernelReport {
     pub busiest_sm_cycles: u64,
     /// `cycles` at the config's clock.
     pub microseconds: f64,
+    /// Whether some of the instructions or waits behind `cycles` were guessed.
+    pub cycles_guessed: bool,
+    /// Whether the trace lacks some of its traffic. Its times and what it did in L1, L2 and DRAM are then withheld:
+    /// they are zero here, and null in JSON.
+    pub traffic_missing: bool,
     /// How many blocks fit an SM.
     pub occupancy: Occupancy,
     /// What happened at each level.
@@ -101,6 +108,10 @@ pub struct Total {
     pub cycles: u64,
     /// `cycles` at the config's clock.
     pub microseconds: f64,
+    /// Whether some of `cycles` rest on a guess.
+    pub cycles_guessed: bool,
+    /// Launches with missing traffic, which count for nothing in times, L1, L2 and DRAM.
+    pub kernels_withheld: u64,
     /// What happened at each level.
     #[serde(flatten)]
     pub counters: Counters,
@@ -150,6 +161,8 @@ impl KernelReport {
             cycles: 0,
             busiest_sm_cycles: 0,
             microseconds: 0.0,
+            cycles_guessed: launch.marks.cycles_guessed,
+            traffic_missing: launch.marks.traffic_missing,
             occupancy,
             counters: Counters::default(),
             nsight: BTreeMap::new(),
@@ -167,6 +180,11 @@ impl Report {
             kernel.counters.branches.spread_over(kernel.blocks.min(config.hardware.sm.count.into()));
             kernel.nsight =
                 nsight::METRICS.iter().map(|metric| (metric.name.to_owned(), (metric.value)(kernel))).collect();
+            if kernel.traffic_missing {
+                kernel.withhold();
+            }
+            total.cycles_guessed |= kernel.cycles_guessed && !kernel.traffic_missing;
+            total.kernels_withheld += u64::from(kernel.traffic_missing);
             total.warp_instructions = total.warp_instructions.saturating_add(kernel.warp_instructions);
             total.cycles += kernel.cycles;
             total.microseconds += kernel.microseconds;

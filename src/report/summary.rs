@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Accesses, ArrayUsage, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, Report, WarpCycles,
+    Accesses, ArrayUsage, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, Report, Total, WarpCycles,
     counters::ratio,
 };
 use crate::{
@@ -73,7 +73,13 @@ impl Report {
         )?;
         self.ranking(f, &ranked)?;
         writeln!(f, "\n\nAll {kernels}")?;
-        levels(f, self.layout, &self.total.counters, self.total.cycles, self.total.microseconds)?;
+        let Total { counters, cycles, microseconds, cycles_guessed, kernels_withheld, .. } = &self.total;
+        let time = Time { cycles: *cycles, microseconds: *microseconds, is_guess: *cycles_guessed };
+        levels(f, self.layout, counters, Some(time).filter(|_| *kernels_withheld < ranked.len().max(1) as u64))?;
+        if *kernels_withheld > 0 {
+            let withheld = counted(*kernels_withheld, "kernel");
+            writeln!(f, "Note: Lookups, traffic and time leave out {withheld} with missing traffic.")?;
+        }
         let (shown, rest) = ranked.split_at(ranked.len().min(MOST_IN_FULL));
         for kernel in shown {
             write!(f, "\n\nKernel {}: ", kernel.index)?;
@@ -94,7 +100,8 @@ impl Report {
     fn write_kernel(&self, f: &mut Formatter, kernel: &KernelReport, detail: &Detail) -> fmt::Result {
         writeln!(f, "{}", self.title(kernel))?;
         launch(f, kernel)?;
-        levels(f, self.layout, &kernel.counters, kernel.cycles, kernel.microseconds)?;
+        let time = Time { cycles: kernel.cycles, microseconds: kernel.microseconds, is_guess: kernel.cycles_guessed };
+        levels(f, self.layout, &kernel.counters, Some(time).filter(|_| !kernel.traffic_missing))?;
         kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
         kernel.attribution.iter().try_for_each(|attribution| detail.write(f, attribution))
     }
@@ -109,14 +116,22 @@ impl Report {
                 percent(counters.accesses().efficiency()),
                 bytes(counters.dram.read_bytes + counters.dram.write_bytes),
             );
-            row([&name, &count(kernel.cycles), &share(kernel.cycles), &efficiency, &l1, &l2, &dram])
+            if kernel.traffic_missing {
+                return row([&name, "withheld", "", &efficiency]);
+            }
+            let cycles = format!("{}{}", if kernel.cycles_guessed { "~" } else { "" }, count(kernel.cycles));
+            row([&name, &cycles, &share(kernel.cycles), &efficiency, &l1, &l2, &dram])
         };
         let (shown, rest) = ranked.split_at(ranked.len().min(MOST_RANKED));
         let cycles = rest.iter().map(|kernel| kernel.cycles).sum();
         let others = (!rest.is_empty())
             .then(|| row([&format!("  {}", counted(rest.len() as u64, "other")), &count(cycles), &share(cycles)]));
         let heading = row(["Kernel", "cycles", "share", "efficiency", "L1 misses", "L2 misses", "DRAM"]);
-        section(f, heading, shown.iter().map(line).chain(others))
+        section(f, heading, shown.iter().map(line).chain(others))?;
+        if shown.iter().any(|kernel| kernel.cycles_guessed && !kernel.traffic_missing) {
+            writeln!(f, "  ~ rests in part on a guess")?;
+        }
+        Ok(())
     }
 }
 
@@ -240,10 +255,19 @@ fn traffic(f: &mut Formatter, Counters { l1, l2, dram, .. }: &Counters) -> fmt::
     writeln!(f, "DRAM      {} read{completing}, {} written{stays}", bytes(dram.read_bytes), bytes(dram.write_bytes))
 }
 
-fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, microseconds: f64) -> fmt::Result {
+struct Time {
+    cycles: u64,
+    microseconds: f64,
+    is_guess: bool,
+}
+
+/// Without a time, all that depends on the caches is withheld.
+fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, time: Option<Time>) -> fmt::Result {
     coalescing(f, layout, counters)?;
     lookups(f, counters)?;
-    if layout.has_l2 {
+    if time.is_none() {
+        writeln!(f)?;
+    } else if layout.has_l2 {
         traffic(f, counters)?;
     } else {
         writeln!(
@@ -275,6 +299,7 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
             [branches.executed, branches.divergent, branches.executed_per_sm, branches.divergent_per_sm].map(count);
         writeln!(f, "Branches  {all}, {divergent} of them divergent; for one SM {on_one} and {divergent_on_one}")?;
     }
+    let Some(Time { cycles, microseconds, is_guess }) = time else { return Ok(()) };
     let stalls = &l1.stall_cycles;
     let causes = [
         (stalls.mshr_entries, "a free MSHR entry"),
@@ -297,5 +322,6 @@ fn levels(f: &mut Formatter, layout: Layout, counters: &Counters, cycles: u64, m
         share(barrier),
         share(issue)
     )?;
-    writeln!(f, "Time      {} ({microseconds:.2} µs)", counted(cycles, "cycle"))
+    let doubt = if is_guess { ", resting in part on a guess" } else { "" };
+    writeln!(f, "Time      {} ({microseconds:.2} µs){doubt}", counted(cycles, "cycle"))
 }

@@ -220,6 +220,11 @@ impl<R: Name> Folder<R> {
         self.record_instructions == 0
     }
 
+    /// Instructions since the latest record.
+    pub(super) fn instructions(&self) -> u32 {
+        self.record_instructions
+    }
+
     /// Whether the steps need a record to carry them now.
     pub(super) fn is_full(&self) -> bool {
         self.record_instructions >= MAX_INSTRUCTIONS

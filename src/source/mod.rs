@@ -2,17 +2,22 @@
 
 mod accelsim;
 mod accesses;
+#[cfg(target_os = "linux")]
+pub(crate) mod capture;
 mod fold;
 mod folder;
 mod format;
 mod input;
 mod lines;
+mod mbarriers;
 pub(crate) mod pattern;
 pub(crate) mod ptx;
 mod recorder;
 mod regroup;
 mod sass;
+mod stretches;
 mod tokens;
+pub(crate) mod toolkit;
 
 use std::{cell::Cell, path::Path};
 

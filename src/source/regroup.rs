@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 const HELD_BYTES: usize = 24 << 20;
 /// This many runs of one size are merged into one, which bounds the open files and their buffers.
-const MERGED_RUNS: usize = 32;
+const MERGED_RUNS: usize = 64;
 
 type Key<const N: usize> = [u64; N];
 
@@ -37,6 +37,28 @@ impl<const N: usize> Regrouper<N> {
         Self { held: HashMap::new(), held_bytes: 0, most_held_bytes: HELD_BYTES, runs: Vec::new() }
     }
 
+    pub(super) fn holding(most_held_bytes: usize) -> Self {
+        Self { most_held_bytes, ..Self::new() }
+    }
+
+    /// Moves what is held to disk.
+    pub(super) fn set_aside(&mut self) -> Result<()> {
+        if !self.held.is_empty() {
+            self.spill().map_err(failed)?;
+        }
+        self.held.shrink_to_fit();
+        Ok(())
+    }
+
+    /// Takes over the items of a regrouper that has set them aside. They count as later than all so far.
+    pub(super) fn append(&mut self, later: Self) -> Result<()> {
+        self.set_aside()?;
+        later.runs.into_iter().try_for_each(|run| {
+            self.runs.push(run);
+            self.merge_runs().map_err(failed)
+        })
+    }
+
     /// Adds the item that `parts` make up.
     pub(super) fn push(&mut self, key: Key<N>, parts: &[&[u8]]) -> Result<()> {
         let items = self.held.entry(key).or_insert_with(|| {
@@ -56,6 +78,10 @@ impl<const N: usize> Regrouper<N> {
         batches.into_iter().try_for_each(|(key, items)| run.write(key, &items))?;
         self.runs.push((0, run.finish()?));
         self.held_bytes = 0;
+        self.merge_runs()
+    }
+
+    fn merge_runs(&mut self) -> io::Result<()> {
         while let Some(first) = self.runs.len().checked_sub(MERGED_RUNS)
             && let merges = self.runs[first].0
             && merges == self.runs[self.runs.len() - 1].0
@@ -72,9 +98,7 @@ impl<const N: usize> Regrouper<N> {
 
     /// All items so far, by rising key and then in the order they came. It can be called again.
     pub(super) fn sorted(&mut self) -> Result<Merge<'_, N>> {
-        if !self.held.is_empty() {
-            self.spill().map_err(failed)?;
-        }
+        self.set_aside()?;
         Merge::new(&self.runs).map_err(failed)
     }
 }
@@ -162,8 +186,8 @@ mod tests {
 
     #[test]
     fn many_runs_merge_into_a_stable_sort() {
-        let mut items: Vec<(u64, u32)> = (0..40_000).map(|n: u32| (u64::from(n * n % 101), n)).collect();
-        let mut regrouper = Regrouper { most_held_bytes: 2000, ..Regrouper::new() };
+        let mut items: Vec<(u64, u32)> = (0..160_000).map(|n: u32| (u64::from(n.wrapping_mul(n) % 101), n)).collect();
+        let mut regrouper = Regrouper::holding(2000);
         for (key, n) in &items {
             regrouper.push([*key], &[&n.to_ne_bytes()]).unwrap();
             assert!(regrouper.held_bytes <= 2000 && regrouper.runs.len() < 3 * MERGED_RUNS);

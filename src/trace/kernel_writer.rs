@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::{
-    Instruction, Lanes, Launch, Layout, Operand, OperandKind, Operation, Step, Tables, TraceWriter, sections,
+    Instruction, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Step, Tables, TraceWriter, sections,
     tables::{Chunk, Form},
     varint,
     warp_writer::{Anchors, WarpWriter, put_anchors},
@@ -81,6 +81,11 @@ impl<'a> KernelWriter<'a> {
         if !self.entry.launch.notes.iter().any(|known| known == note) {
             self.entry.launch.notes.push(note.to_owned());
         }
+    }
+
+    /// For a source that learns them while it writes.
+    pub(crate) fn marks(&mut self) -> &mut Marks {
+        &mut self.entry.launch.marks
     }
 
     /// For a source that learns it only by running the kernel.
@@ -278,6 +283,9 @@ impl<'a> KernelWriter<'a> {
         self.end_chunk()?;
         self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;
         sections::put(&mut self.trace.directory, sections::KERNEL, &self.entry);
+        if self.entry.launch.marks != Marks::default() {
+            sections::put(&mut self.trace.directory, sections::MARKS, &self.entry.launch.marks);
+        }
         self.trace.kernel_unfinished = false;
         Ok(())
     }

@@ -84,7 +84,7 @@ impl Lanes {
         }
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         let kind = if let Layout::Rows { row_bits, .. } = self.layout { row_bits } else { SCATTERED };
         if self.mask == u32::MAX {
             out.push(kind);
@@ -104,7 +104,7 @@ impl Lanes {
     }
 
     #[inline]
-    pub(super) fn decode(input: &mut &[u8]) -> Result<Self, Damage> {
+    pub(crate) fn decode(input: &mut &[u8]) -> Result<Self, Damage> {
         let [head] = varint::take_array(input)?;
         let mask = if head & PARTIAL_MASK == 0 { u32::MAX } else { u32::from_le_bytes(varint::take_array(input)?) };
         let layout = match head & !PARTIAL_MASK {

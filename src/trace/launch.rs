@@ -62,13 +62,38 @@ pub struct Launch {
     pub stream: Option<u64>,
     /// What the source lacked, and what stands in for it. Reports repeat these.
     pub notes: Vec<String>,
+    /// How far it can be trusted, and whether it is reported. These have a section of their own in the file.
+    #[serde(skip)]
+    pub marks: Marks,
+}
+
+/// What a source knows about a launch that changes how it is reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Marks {
+    /// It only warms the caches for the launches after it, and is reported only if it is asked for.
+    pub warm_up: bool,
+    /// Some of its memory traffic was not recorded, so reports withhold its hit rates and cycles.
+    pub traffic_missing: bool,
+    /// Some of its instructions or waits were guessed, so reports mark its cycles.
+    pub cycles_guessed: bool,
 }
 
 impl Launch {
     /// A launch of which only the name and dimensions are known.
     pub fn new(name: impl Into<String>, grid: [u32; 3], block: [u32; 3]) -> Self {
         let name = name.into();
-        Self { name, grid, block, registers: None, shared_bytes: None, architecture: None, stream: None, notes: vec![] }
+        Self {
+            name,
+            grid,
+            block,
+            registers: None,
+            shared_bytes: None,
+            architecture: None,
+            stream: None,
+            notes: vec![],
+            marks: Marks::default(),
+        }
     }
 
     /// Blocks in the grid.
@@ -91,6 +116,13 @@ impl Launch {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
         let symbol = self.name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&self.name).ok()).flatten();
         symbol.and_then(|s| s.demangle_with_options(&options).ok()).unwrap_or_else(|| self.name.clone())
+    }
+
+    /// Whether `part` is in its name, mangled or not, in any letter case.
+    pub(crate) fn is_named(&self, part: &str) -> bool {
+        [self.name.clone(), self.plain_name()]
+            .iter()
+            .any(|name| name.to_lowercase().contains(&part.trim().to_lowercase()))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -21,7 +21,7 @@ mod writer;
 pub use instruction::{Caching, Hints, Instruction, Operation, Space, Update};
 pub use kernel_reader::{Block, Blocks, Kernel, Records};
 pub use kernel_writer::{InstructionId, KernelWriter, Site};
-pub use launch::{Allocation, Event, Launch};
+pub use launch::{Allocation, Event, Launch, Marks};
 pub use reader::Trace;
 pub use record::{Operand, Record};
 pub use step::{Class, Step};

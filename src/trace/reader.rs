@@ -68,6 +68,10 @@ impl Trace {
                     sections::decode(bytes).map(|(address, bytes)| Event::HostCopy { address, bytes })?
                 }
                 (sections::ALLOCATION, bytes) => Event::Allocation(sections::decode(bytes)?),
+                (sections::MARKS, bytes) => {
+                    self.kernels.last_mut().ok_or(Damage::Value)?.launch.marks = sections::decode(bytes)?;
+                    continue;
+                }
                 _ => continue,
             });
         }
@@ -111,17 +115,15 @@ impl Trace {
     }
 
     /// The indices of the launches that any of `selectors` names: an index (`3`), a range of them
-    /// (`3-7`) or part of a name, in any letter case. No selector selects all.
+    /// (`3-7`) or part of a name, in any letter case. No selector selects all but those that only warm up.
     pub(crate) fn select(&self, selectors: &[String]) -> Result<Vec<usize>> {
-        let mut chosen = vec![selectors.is_empty(); self.kernels.len()];
+        let mut chosen = Vec::from_iter(self.launches().map(|launch| selectors.is_empty() && !launch.marks.warm_up));
         for selector in selectors {
             let wanted = selector.trim().to_lowercase();
             let (first, last) = wanted.split_once('-').unwrap_or((&wanted, &wanted));
             let matches = |&(index, launch): &(usize, &Launch)| match (first.parse(), last.parse()) {
                 (Ok(first), Ok(last)) => (first..=last).contains(&index),
-                _ => {
-                    [launch.name.clone(), launch.plain_name()].iter().any(|name| name.to_lowercase().contains(&wanted))
-                }
+                _ => launch.is_named(&wanted),
             };
             if self.launches().enumerate().filter(matches).map(|(index, _)| chosen[index] = true).count() == 0 {
                 let path = self.path.display();

@@ -7,6 +7,7 @@ use super::{Damage, Launch, varint};
 pub(super) type Tag = [u8; 4];
 
 pub(super) const KERNEL: Tag = *b"kern";
+pub(super) const MARKS: Tag = *b"mark";
 pub(super) const HOST_COPY: Tag = *b"copy";
 pub(super) const ALLOCATION: Tag = *b"allo";
 pub(super) const INSTRUCTIONS: Tag = *b"inst";

@@ -122,8 +122,7 @@ function missCurve(level, { actual, points }) {
 function kernelView(id, run) {
   const kernel = load(id);
   const { attribution, occupancy } = kernel;
-  for (const parts of ["instructions", "lines", "arrays"]) attribution[parts] = attribution[parts].map(readPart);
-  attribution.total = readPart(attribution.total);
+  const isWhole = !kernel.traffic_missing;
   const tile = (value, name) => html("div", {}, html("b", {}, value), html("span", {}, name));
   const launch = `${counted(kernel.blocks, "block")} of ${counted(kernel.block.reduce((a, b) => a * b), "thread")} on ${run.gpu} (${run.basis})`;
   const header = html(
@@ -134,13 +133,16 @@ function kernelView(id, run) {
     html(
       "div",
       { class: "tiles" },
-      tile(count(kernel.cycles), `cycles, ${kernel.microseconds.toFixed(2)} µs`),
+      isWhole && tile(count(kernel.cycles), `cycles, ${kernel.microseconds.toFixed(2)} µs${kernel.cycles_guessed ? ", in part a guess" : ""}`),
       tile(count(kernel.warp_instructions), "warp instructions"),
       tile(`${Math.round(100 * occupancy.ratio)}%`, `occupancy, limited by ${occupancy.limited_by}`),
       [["load", kernel.global.load], ["store", kernel.global.store]].map(([name, kind]) => kind.requests > 0 && tile(percent(kind.efficiency), `${name} efficiency`)),
-      tile(bytes(kernel.dram.read_bytes + kernel.dram.write_bytes), "DRAM traffic"),
+      isWhole && tile(bytes(kernel.dram.read_bytes + kernel.dram.write_bytes), "DRAM traffic"),
     ),
   );
+  if (!isWhole) return html("article", {}, header, notes(kernel.notes));
+  for (const parts of ["instructions", "lines", "arrays"]) attribution[parts] = attribution[parts].map(readPart);
+  attribution.total = readPart(attribution.total);
   const [lanes, showLanes] = laneSection(attribution.instructions, attribution.findings, run);
   const annotate = (source, position) => {
     const parts = attribution.lines.filter((part) => part.source === position);

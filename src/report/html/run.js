@@ -9,7 +9,7 @@ function runView(run) {
   const columns = [
     { title: "#", value: (kernel) => kernel.index },
     { title: "Kernel", value: (kernel) => kernel.name, kind: "text" },
-    { title: "Cycles", value: (kernel) => kernel.cycles, show: (cycles) => count(cycles) },
+    { title: "Cycles", value: (kernel) => kernel.cycles, show: (cycles, kernel) => (kernel.cycles_guessed ? "~" : "") + count(cycles) },
     { title: "Share", value: (kernel) => kernel.cycles, show: (cycles) => [percent(ratio(cycles, run.cycles)), bar([[ratio(cycles, longest), "accent"]])] },
     { title: "Efficiency", value: (kernel) => kernel.efficiency || null, show: percent },
     missColumn("L1 misses", (kernel) => kernel.l1),

@@ -6,7 +6,8 @@ use super::statement::Statement;
 use crate::{
     Result,
     source::{
-        recorder::{Recorder, WINDOW_BYTES},
+        mbarriers::{Mbarriers, OWN_LOADS_ONLY},
+        recorder::Recorder,
         tokens::Tokens,
     },
     trace::{Class, Instruction, Operand, Operation},
@@ -87,7 +88,7 @@ pub(super) fn copy(
     let ranges = match Transfers::parse(statement.tail(line), statement.listed_width) {
         Some(transfers) => {
             if instruction.operation == Operation::BulkLoad {
-                mbarriers.begin_load(recorder, transfers.barrier)?;
+                imply(recorder, mbarriers.begin_load(transfers.barrier))?;
             }
             transfers.ranges()
         }
@@ -105,38 +106,11 @@ pub(super) fn copy(
     others.iter().try_for_each(|range| recorder.implied(id, statement.mask, range))
 }
 
-/// Makes a warp's bulk loads on one barrier a copy group, so that the warp can wait for them.
-#[derive(Default)]
-pub(super) struct Mbarriers {
-    open: Option<u64>,
-    /// The barriers of the groups in flight, oldest first.
-    committed: Vec<u64>,
-}
-
-impl Mbarriers {
-    /// A barrier's buffer is filled again only after its last filling has arrived.
-    fn begin_load(&mut self, recorder: &mut Recorder, barrier: u64) -> Result<()> {
-        if self.open != Some(barrier % WINDOW_BYTES) {
-            self.operate(recorder, barrier, true)?;
-            self.open = Some(barrier % WINDOW_BYTES);
-        }
-        Ok(())
-    }
-
-    pub(super) fn operate(&mut self, recorder: &mut Recorder, barrier: u64, waits: bool) -> Result<()> {
-        recorder.kernel.note("A warp waits at an mbarrier only for its own bulk loads, not for other warps.");
-        let mut imply = |operation| {
-            let id = recorder.kernel.instruction(Instruction::control(operation));
-            recorder.implied(id, u32::MAX, &Operand::None)
-        };
-        if let Some(open) = self.open.take_if(|_| waits) {
-            self.committed.push(open);
-            imply(Operation::AsyncCommit)?;
-        }
-        if let Some(group) = self.committed.iter().position(|&own| waits && own == barrier % WINDOW_BYTES) {
-            self.committed.drain(..=group);
-            imply(Operation::AsyncWait { pending: self.committed.len() as u32 })?;
-        }
-        Ok(())
-    }
+/// Records what an operation on a barrier stands for.
+pub(super) fn imply(recorder: &mut Recorder, mut operations: impl Iterator<Item = Operation>) -> Result<()> {
+    recorder.kernel.note(OWN_LOADS_ONLY);
+    operations.try_for_each(|operation| {
+        let id = recorder.kernel.instruction(Instruction::control(operation));
+        recorder.implied(id, u32::MAX, &Operand::None)
+    })
 }

@@ -2,13 +2,14 @@
 
 use super::{
     addresses::{self, MAX_IMMEDIATES},
-    bulk::{self, Mbarriers},
+    bulk,
     header::Header,
     statement::{Statement, Statements},
 };
 use crate::{
     Result,
     source::{
+        mbarriers::Mbarriers,
         recorder::{NO_WINDOWS, Recorder},
         sass::{Meaning, Opcode},
         tokens::Tokens,
@@ -88,7 +89,7 @@ impl<'a> WarpImporter<'a> {
             &Meaning::Mbarrier { waits } => {
                 folder.arithmetic(Class::Integer, 0, &statement.writes);
                 let (_, address) = addresses::parse(&mut statement.tail(line), mask)?;
-                mbarriers.operate(recorder, address, waits)?;
+                bulk::imply(recorder, waits.then(|| mbarriers.wait(address)).into_iter().flatten())?;
             }
             _ => {
                 folder.arithmetic(Class::Idle, 0, &statement.writes);

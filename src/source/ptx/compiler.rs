@@ -1,17 +1,13 @@
 //! Runs NVIDIA's compiler: nvcc for PTX, and ptxas for a kernel's registers.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::{Mutex, PoisonError},
+use std::{path::Path, process::Command};
+
+use crate::{
+    Config, Error, Result,
+    source::toolkit::{INSTALL, check_is_text, find, output, put, workspace},
+    text::excerpt,
 };
 
-use crate::{Config, Error, Result, text::excerpt};
-
-const INSTALL: &str = "pip install 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cuda-crt==13.0.*' \
-                       'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*'";
-const WHEEL_FOLDERS: [&str; 3] = ["nvidia/cu13/bin", "nvidia/cuda_nvcc/bin", "triton/backends/nvidia/bin"];
 /// They had no mask of lanes, and ptxas refuses them from Volta on.
 const OLD_INTRINSICS: [&str; 7] = ["__all", "__any", "__ballot", "__shfl", "__shfl_up", "__shfl_down", "__shfl_xor"];
 const MOST_MESSAGE_CHARACTERS: usize = 3000;
@@ -49,58 +45,6 @@ impl Target {
     /// The most for each thread with which a block fits. Early GPUs give them out to pairs of warps.
     pub(super) fn registers_for(self, threads: u64) -> u32 {
         (self.sm_registers / (threads as u32).next_multiple_of(2 * crate::trace::LANES as u32)).min(self.most_registers)
-    }
-}
-
-/// The Python that hosts the command need not be the one on the `PATH`.
-static HOST_PACKAGES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// Names the folders in which that Python has its packages.
-pub fn look_for_wheels_in(folders: Vec<PathBuf>) {
-    *HOST_PACKAGES.lock().unwrap_or_else(PoisonError::into_inner) = folders;
-}
-
-fn wheel_folders() -> impl Iterator<Item = PathBuf> {
-    let ask = |python| output(Command::new(python).args(["-c", "import sys; print(*sys.path, sep='\\n')"])).ok();
-    let packages = ["python3", "python"]
-        .into_iter()
-        .filter_map(ask)
-        .flat_map(|(paths, _)| paths.lines().map(PathBuf::from).collect::<Vec<_>>());
-    let hosts = HOST_PACKAGES.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    hosts.into_iter().chain(packages).flat_map(|packages| WHEEL_FOLDERS.map(|folder| packages.join(folder)))
-}
-
-fn find(program: &str) -> Option<PathBuf> {
-    let (path, home) =
-        (env::var_os("PATH").unwrap_or_default(), env::var_os("CUDA_HOME").or_else(|| env::var_os("CUDA_PATH")));
-    let toolkit = PathBuf::from(home.unwrap_or("/usr/local/cuda".into())).join("bin");
-    let folders =
-        env::split_paths(&path).chain([toolkit]).chain(wheel_folders()).filter(|folder| !folder.as_os_str().is_empty());
-    folders.map(|folder| folder.join(format!("{program}{}", env::consts::EXE_SUFFIX))).find(|file| file.is_file())
-}
-
-/// What it printed to standard output and to standard error, or why it failed.
-fn output(command: &mut Command) -> std::result::Result<(String, String), String> {
-    let ended = command.stdin(Stdio::null()).output().map_err(|cause| cause.to_string())?;
-    let [out, errors] = [ended.stdout, ended.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    if ended.status.success() { Ok((out, errors)) } else { Err(errors + &out) }
-}
-
-fn workspace() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|cause| Error::writing(&env::temp_dir(), cause))
-}
-
-fn put(path: PathBuf, content: &str) -> Result<PathBuf> {
-    fs::write(&path, content).map_err(|cause| Error::writing(&path, cause)).map(|()| path)
-}
-
-/// nvcc hands its arguments on through a shell.
-fn check_is_text(argument: &str) -> Result<()> {
-    match argument.chars().find(|&c| "$`\"".contains(c) || c.is_control() || c == '\\' && cfg!(unix)) {
-        Some(c) => Err(Error::input(format!(
-            "nvcc would give the {c:?} in `{argument}` to a shell; do without it, or compile to PTX yourself"
-        ))),
-        None => Ok(()),
     }
 }
 

@@ -21,7 +21,6 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub(crate) use compiler::Target;
-pub use compiler::look_for_wheels_in;
 use host::{Argument, Host};
 use launch::Session;
 use memory::Memory;

@@ -1,26 +1,20 @@
 //! Writes the trace as warps run.
-//!
-//! Folding arithmetic into steps would take longer than executing it. But the same stretch of code, after the same loads and
-//! results in flight, always folds alike. So each such state gets a number, and each stretch is folded once for each state.
-
-use hashbrown::HashMap;
 
 use crate::{
     Result,
     source::{
-        fold::{Folder, Snapshot},
+        fold::Folder,
         ptx::{
             code::{AccessKind, Action, Op, Program},
             rows::Slot,
             syntax::Module,
         },
+        stretches::Stretches,
     },
     trace::{Class, Instruction, KernelWriter, Lanes, Operand, Operation, Site, Space},
 };
 
 const INSTRUCTION_BYTES: u64 = 16;
-/// With more states than this, the tables start afresh.
-const MAX_STATES: usize = 1 << 15;
 
 /// How a stretch of code ends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,33 +25,22 @@ pub(super) enum Outcome {
     Control(Operation),
 }
 
-/// The state before it, its first operation, the one that ends it, and how that did.
-type Stretch = (u32, u32, u32, Outcome);
-
-#[derive(Clone, Copy)]
-struct Folded {
-    state: u32,
-    site: Option<Site>,
-}
-
 pub(super) struct Tracer<'a, 'w> {
     pub writer: KernelWriter<'w>,
     /// Operations so far, in all blocks.
     pub executed: u64,
+    code: Code<'a>,
+    stretches: Stretches<Slot, Outcome>,
+    /// The running warp, and its first operation that is not folded yet.
+    warp: usize,
+    from: u32,
+}
+
+struct Code<'a> {
     ops: &'a [Op<'a>],
     module: &'a Module,
     /// Where each operation would be in machine code.
     addresses: Vec<u64>,
-    folder: Folder<Slot>,
-    states: Vec<Snapshot>,
-    numbers: HashMap<Snapshot, u32>,
-    stretches: HashMap<Stretch, Folded>,
-    /// For each operation, the latest stretch that it ended. Most always end the same one.
-    latest: Vec<Option<(Stretch, Folded)>>,
-    warp_states: Vec<u32>,
-    /// The running warp, and its first operation that is not folded yet.
-    warp: usize,
-    from: u32,
 }
 
 fn leaves_record(op: &Op) -> bool {
@@ -75,15 +58,8 @@ impl<'a, 'w> Tracer<'a, 'w> {
         Self {
             writer,
             executed: 0,
-            ops: &program.ops,
-            module,
-            addresses: addresses.collect(),
-            folder: Folder::with_registers(program.slots),
-            states: vec![Snapshot::default()],
-            numbers: HashMap::from([(Snapshot::default(), 0)]),
-            stretches: HashMap::new(),
-            latest: vec![None; program.ops.len() + 1],
-            warp_states: vec![0; warps],
+            code: Code { ops: &program.ops, module, addresses: addresses.collect() },
+            stretches: Stretches::new(Folder::with_registers(program.slots), program.ops.len(), warps),
             warp: 0,
             from: 0,
         }
@@ -136,79 +112,43 @@ impl<'a, 'w> Tracer<'a, 'w> {
     pub(super) fn exit(&mut self, at: u32, mask: u32, ends_warp: bool) -> Result<()> {
         self.record(at, Outcome::Control(Operation::Exit), mask, &Operand::None)?;
         if ends_warp {
-            self.warp_states[self.warp] = 0;
+            self.stretches.end_warp(self.warp);
         }
         Ok(())
     }
 
     #[inline(always)]
     fn advance(&mut self, end: u32, outcome: Outcome) -> Result<Option<Site>> {
-        let stretch = (self.warp_states[self.warp], self.from, end, outcome);
-        let folded = match self.latest[end as usize] {
-            Some((known, folded)) if known == stretch => folded,
-            _ => self.look_up(stretch)?,
-        };
+        let stretch = (self.from, end, outcome);
         self.executed += u64::from(end.saturating_sub(self.from));
-        self.warp_states[self.warp] = folded.state;
-        Ok(folded.site)
+        self.stretches.advance(self.warp, stretch, |folder| self.code.fold(folder, &mut self.writer, stretch))
     }
+}
 
-    fn look_up(&mut self, mut stretch: Stretch) -> Result<Folded> {
-        if self.states.len() > MAX_STATES {
-            self.forget();
-            stretch.0 = self.warp_states[self.warp];
-        }
-        let folded = match self.stretches.get(&stretch) {
-            Some(&folded) => folded,
-            None => {
-                let folded = self.fold(stretch)?;
-                *self.stretches.entry(stretch).or_insert(folded)
-            }
-        };
-        self.latest[stretch.2 as usize] = Some((stretch, folded));
-        Ok(folded)
-    }
-
-    /// Keeps only the first state and those that warps are in.
+impl Code<'_> {
     #[cold]
-    fn forget(&mut self) {
-        let states = std::mem::take(&mut self.states);
-        (self.numbers, self.stretches) = Default::default();
-        self.latest.fill(None);
-        self.number(Snapshot::default());
-        self.warp_states =
-            self.warp_states.clone().into_iter().map(|state| self.number(states[state as usize].clone())).collect();
-    }
-
-    fn number(&mut self, state: Snapshot) -> u32 {
-        *self.numbers.entry(state).or_insert_with_key(|state| {
-            self.states.push(state.clone());
-            self.states.len() as u32 - 1
-        })
-    }
-
-    #[cold]
-    fn fold(&mut self, (state, from, end, outcome): Stretch) -> Result<Folded> {
-        let ops = self.ops;
-        self.folder.restore(&self.states[state as usize]);
-        ops[from.min(end) as usize..end as usize].iter().for_each(|op| fold_arithmetic(&mut self.folder, op));
+    fn fold(
+        &self,
+        folder: &mut Folder<Slot>,
+        writer: &mut KernelWriter,
+        (from, end, outcome): (u32, u32, Outcome),
+    ) -> Result<Option<Site>> {
+        self.ops[from.min(end) as usize..end as usize].iter().for_each(|op| fold_arithmetic(folder, op));
         let instruction = match outcome {
-            Outcome::Passed => self.folder.is_full().then_some(Instruction::control(Operation::Nothing)),
-            _ => Some(self.instruction(end, outcome)),
+            Outcome::Passed if !folder.is_full() => return Ok(None),
+            Outcome::Passed => Instruction::control(Operation::Nothing),
+            _ => self.instruction(end, outcome),
         };
-        let Some(instruction) = instruction else {
-            return Ok(Folded { state: self.number(self.folder.snapshot()), site: None });
-        };
-        let op = ops.get(end as usize).filter(|_| outcome != Outcome::Passed);
-        op.inspect(|op| self.folder.read(&op.inputs().collect::<Vec<_>>()));
+        let op = self.ops.get(end as usize).filter(|_| outcome != Outcome::Passed);
+        op.inspect(|op| folder.read(&op.inputs().collect::<Vec<_>>()));
         if op.is_some_and(|op| matches!(op.action, Action::Branch { .. } | Action::Switch(_))) {
-            self.folder.branch();
+            folder.branch();
         }
         let (loaded, is_shared) = (op.filter(|_| instruction.returns_value()), instruction.space == Space::Shared);
-        let id = self.writer.instruction(instruction);
-        let site = self.folder.take(|steps| self.writer.site(id, steps))?;
-        loaded.inspect(|op| self.folder.loaded(is_shared, &op.writes));
-        Ok(Folded { state: self.number(self.folder.snapshot()), site: Some(site) })
+        let id = writer.instruction(instruction);
+        let site = folder.take(|steps| writer.site(id, steps))?;
+        loaded.inspect(|op| folder.loaded(is_shared, &op.writes));
+        Ok(Some(site))
     }
 
     fn instruction(&self, at: u32, outcome: Outcome) -> Instruction {

@@ -1,0 +1,115 @@
+//! Traces a running program's kernels on a GPU. `docs/capture.md` is the manual.
+//!
+//! ```text
+//! in the program:  library/patches.cu -> ring -> library/ -> socket
+//! here:            program -> process -> recording, sorter -> order -> path (with code) -> trace
+//! ```
+
+mod arrays;
+mod build;
+mod choice;
+mod code;
+mod event;
+mod message;
+mod order;
+mod path;
+mod process;
+mod program;
+mod recording;
+mod sorter;
+mod tensor_map;
+
+use std::{collections::BTreeSet, ffi::OsString, path::Path, process::ExitStatus, thread, time::Duration};
+
+use arrays::Namer;
+pub(crate) use choice::Filters;
+use crossbeam::channel::{self, Receiver, RecvTimeoutError};
+pub(crate) use process::Listed;
+use process::{News, Setting};
+use program::Program;
+use recording::Recording;
+
+use crate::{Result, Trace, signals, source::toolkit, trace::TraceWriter};
+
+/// Finished launches that wait on disk to be written. With more, the program waits.
+const MOST_QUEUED: usize = 32;
+
+pub(crate) struct Captured {
+    pub status: ExitStatus,
+    /// Those that used a GPU.
+    pub processes: usize,
+    /// There is none if no kernel was traced, and then an earlier file stays.
+    pub trace: Result<Option<Trace>>,
+    pub listed: Vec<Listed>,
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Collector {
+    writer: Option<TraceWriter>,
+    namer: Namer,
+    origins: BTreeSet<(usize, u64)>,
+    listed: Vec<Listed>,
+    warnings: BTreeSet<String>,
+}
+
+impl Collector {
+    fn collect(&mut self, news: Receiver<News>) -> Result<Option<Trace>> {
+        loop {
+            match news.recv_timeout(Duration::from_millis(100)) {
+                _ if signals::interrupted() => {
+                    self.warnings.insert("interrupted; the trace has the kernels that were written by then".into());
+                    break;
+                }
+                Ok(News::Finished(mut recording)) => self.write(&mut recording)?,
+                Ok(News::Listed(listed)) => self.listed.push(listed),
+                Ok(News::Warning(warning)) => _ = self.warnings.insert(warning),
+                Ok(News::Failure(error)) => return Err(error),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        self.writer.take().filter(|_| !self.origins.is_empty()).map(TraceWriter::finish).transpose()
+    }
+
+    fn write(&mut self, recording: &mut Recording) -> Result<()> {
+        let (Some(writer), function) = (&mut self.writer, recording.function.clone()) else { return Ok(()) };
+        let code = match function.code() {
+            Ok(code) => code,
+            Err(error) => {
+                self.warnings.insert(error.to_string());
+                return Ok(());
+            }
+        };
+        self.origins.insert(recording.origin);
+        if self.origins.len() > 1 {
+            recording
+                .launch
+                .notes
+                .push("The trace has kernels of several processes or GPUs, and they are replayed on one.".into());
+        }
+        self.namer.name(&recording.allocations, recording.arguments(), &function.facts.argument_offsets, writer);
+        recording.copies.iter().for_each(|&[address, bytes]| writer.host_copy(address, bytes));
+        path::write(recording, code, writer).map_err(|error| error.at(recording.launch.plain_name()))
+    }
+}
+
+/// Without an `output`, launches are only listed. An error means that the program was not run.
+pub(crate) fn capture(
+    command: &[OsString],
+    filters: Filters,
+    output: Option<&Path>,
+    announce_build: impl FnOnce(),
+) -> Result<Captured> {
+    let mut collector = Collector { writer: output.map(TraceWriter::create).transpose()?, ..Collector::default() };
+    let (tools, folder) = (build::prepare(announce_build)?, toolkit::workspace()?);
+    let setting =
+        Setting { filters, nvdisasm: output.map(|_| tools.nvdisasm.clone()), folder: folder.path().to_owned() };
+    let (program, (sender, news)) = (Program::start(command, &tools, setting)?, channel::bounded(MOST_QUEUED));
+    // Until the program has ended, signals are for it.
+    let supervisor = thread::spawn(|| program.supervise(sender).inspect(|_| signals::handle()));
+    let trace = collector.collect(news);
+    drop(collector.writer);
+    let (status, processes) = supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    Ok(Captured { status, processes, trace, listed: collector.listed, warnings: collector.warnings })
+}

@@ -1,0 +1,64 @@
+//! Turns a launch's events into its records, with the arithmetic between them.
+
+mod routes;
+mod scribe;
+mod walk;
+
+use scribe::Scribe;
+use walk::{Goal, Walker};
+
+use super::{
+    code::{Code, Role},
+    event::{self, Event},
+    recording::Recording,
+};
+use crate::{
+    Error, Result,
+    trace::{Class, LANES, TraceWriter},
+};
+
+/// From Hopper on, a kernel's own shared memory follows this much of the driver's.
+const RESERVED_SHARED_BYTES: u32 = 1024;
+
+pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWriter) -> Result<()> {
+    let Recording { launch, function, cluster, observed, events, .. } = recording;
+    let reserved = if code.architecture >= Some(90) { RESERVED_SHARED_BYTES } else { 0 };
+    launch.shared_bytes =
+        Some(function.facts.static_shared_bytes.saturating_sub(reserved) + observed.dynamic_shared_bytes);
+    (launch.architecture, launch.registers) = (code.architecture, function.facts.registers);
+    if code.statements.iter().any(|statement| statement.cost().0 == Class::AsyncTensor) {
+        launch.notes.push("What wgmma reads from shared memory is not among the wavefronts.".into());
+    }
+    let mut walker = Walker::new(code, &observed.constants, Scribe::new(trace.kernel(launch.clone())?, code, observed));
+    let (mut events, mut open_block) = (events.sorted.sorted()?, None);
+    while let Some([key]) = events.key() {
+        let (block, warp) = event::block_and_warp(key);
+        if warp >= launch.warps() {
+            return Err(Error::input(
+                "an event came from outside its grid; kernels that launch kernels cannot be captured",
+            ));
+        }
+        if open_block.replace(block) != Some(block) {
+            walker.scribe.writer.begin_block(block)?;
+        }
+        walker.begin_warp(u32::MAX >> ((warp + 1) * LANES).saturating_sub(launch.threads() as usize));
+        walker.registers.begin_warp(launch, *cluster, block, warp);
+        walker.scribe.begin_warp(warp);
+        events.take_group(|bytes, is_last| {
+            let event =
+                &Event::read(bytes).ok_or_else(|| Error::input("a temporary file was damaged; capture again"))?;
+            let is_reportable = |&at: &usize| matches!(code.statements[at].role, Role::Reported | Role::Stack { .. });
+            match code.index_of(event.pc.into()) {
+                None => walker.scribe.foreign_event(event),
+                Some(at) if !is_reportable(&at) => Ok(()),
+                Some(at) => {
+                    let goal = Goal { at, lanes: event.mask };
+                    walker.approach(goal)?;
+                    walker.leave(goal, event.loaded_words());
+                    walker.scribe.event(at, event, is_last)
+                }
+            }
+        })?;
+    }
+    walker.scribe.finish()
+}
