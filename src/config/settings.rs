@@ -141,11 +141,11 @@ impl Settings {
 
     pub(super) fn file(path: &Path, depth: usize) -> Result<Self> {
         let text = read(path)?;
-        if text.trim().is_empty() {
-            return Err(Error::input("the file is empty; write it again, or use --gpu").at(path.display()));
-        }
         let mut settings = match gpgpusim::is_config(path, &text) {
             true => gpgpusim::import(path, &text)?,
+            false if text.trim().is_empty() => {
+                return Err(Error::input("the file is empty; write it again, or use --gpu").at(path.display()));
+            }
             false => Self::layered(parse(path.display().to_string(), text)?, path.parent().unwrap_or(path), depth)?,
         };
         settings.files.push(path.to_owned());
