@@ -165,9 +165,11 @@ impl<O: Observer> Walk<'_, O> {
                 let (mut values, end, step) =
                     (self.evaluate(start, mask)?, self.evaluate(end, mask)?, self.evaluate(step, mask)?);
                 self.check((&step, mask), 1..i64::MAX, place, |step| format!("the step is {step}; make it 1 or more"))?;
+                let most = |lane: usize| step[lane].saturating_mul(MAX_WARP_WORK as i64);
+                let is_endless = lanes_where(mask, |lane| end[lane].saturating_sub(values[lane]) > most(lane)) != 0;
                 while let active @ 1.. = lanes_where(mask, |lane| values[lane] < end[lane]) {
                     self.work += 1;
-                    if self.work > MAX_WARP_WORK {
+                    if is_endless || self.work > MAX_WARP_WORK {
                         return Err(self.text.error(
                             place,
                             format!("a warp runs over {} statements here; shorten the loop", count(MAX_WARP_WORK)),

@@ -66,7 +66,13 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub(super) fn operand(&self, position: usize) -> Result<&'a Operand> {
-        self.instruction.operands.get(position).ok_or_else(|| Error::input("it needs more operands"))
+        match self.instruction.operands.get(position) {
+            None => Err(Error::input("it needs more operands")),
+            Some(operand) if items(operand).is_empty() && !self.instruction.opcode.starts_with("call") => {
+                Err(Error::input(format!("operand {} is an empty list", position + 1)))
+            }
+            Some(operand) => Ok(operand),
+        }
     }
 
     pub(super) fn immediate(&self, position: usize) -> Result<u64> {
