@@ -16,6 +16,8 @@ use crate::{
 const MAX_WARP_WORK: u64 = 1 << 22;
 const MAX_WORK: u64 = 1 << 31;
 const WORK_BETWEEN_REPORTS: u64 = 1 << 12;
+/// Short loops are spared the cost.
+const ROUNDS_BEFORE_LOOKING_AHEAD: u32 = 64;
 const MAX_COMPUTE: i64 = 1 << 24;
 const MAX_INDEX: i64 = 1 << 36;
 
@@ -165,10 +167,11 @@ impl<O: Observer> Walk<'_, O> {
                 let (mut values, end, step) =
                     (self.evaluate(start, mask)?, self.evaluate(end, mask)?, self.evaluate(step, mask)?);
                 self.check((&step, mask), 1..i64::MAX, place, |step| format!("the step is {step}; make it 1 or more"))?;
-                let most = |lane: usize| step[lane].saturating_mul(MAX_WARP_WORK as i64);
-                let is_endless = lanes_where(mask, |lane| end[lane].saturating_sub(values[lane]) > most(lane)) != 0;
+                let (mut rounds, most) = (0, |lane: usize| step[lane].saturating_mul(MAX_WARP_WORK as i64));
                 while let active @ 1.. = lanes_where(mask, |lane| values[lane] < end[lane]) {
-                    self.work += 1;
+                    (self.work, rounds) = (self.work + 1, rounds + 1);
+                    let is_endless = rounds == ROUNDS_BEFORE_LOOKING_AHEAD
+                        && ones(active).any(|lane| end[lane].saturating_sub(values[lane]) > most(lane));
                     if is_endless || self.work > MAX_WARP_WORK {
                         return Err(self.text.error(
                             place,
