@@ -1,7 +1,5 @@
 //! Runs a trace's launches through one GPU.
 
-use std::collections::BTreeMap;
-
 use crate::{
     Config, Error, Progress, Report, Result, Trace, analysis,
     model::{
@@ -102,9 +100,9 @@ impl<'a> Simulation<'a> {
                     gpu.copy_from_host(address, bytes);
                 }
             }
-            let arrays = if watch.accounts { host.arrays_at(index) } else { Vec::new() };
+            let arrays = if watch.accounts { host.arrays_at(index) } else { &[] };
             let (mut report, mut observations) =
-                gpu.run(&kernel, &arrays, &mut relay).map_err(|error| kernel.blame(error))?;
+                gpu.run(&kernel, arrays, &mut relay).map_err(|error| kernel.blame(error))?;
             (relay.before, journal) = (relay.before.saturating_add(kernel.records()), observations.journal.take());
             if !is_reported {
                 continue;
@@ -114,7 +112,7 @@ impl<'a> Simulation<'a> {
                     config: self.config,
                     kernel: &kernel,
                     report: &report,
-                    arrays: &arrays,
+                    arrays,
                     observations,
                 };
                 report.attribution = Some(study.attribute(watch.all_reuse));
@@ -152,14 +150,14 @@ struct Host<'a> {
     /// For each launch, the events since the one before.
     stretches: Vec<&'a [Event]>,
     /// The arrays after so many stretches, by address.
-    arrays: BTreeMap<u64, &'a Allocation>,
+    arrays: Vec<Allocation>,
     stretches_done: usize,
 }
 
 impl<'a> Host<'a> {
     fn new(trace: &'a Trace) -> Self {
         let stretches = trace.events().split(|event| matches!(event, Event::Launch(_))).collect();
-        Self { stretches, arrays: BTreeMap::new(), stretches_done: 0 }
+        Self { stretches, arrays: Vec::new(), stretches_done: 0 }
     }
 
     fn events_before(&self, launch: usize) -> &'a [Event] {
@@ -167,20 +165,17 @@ impl<'a> Host<'a> {
     }
 
     /// An allocation replaces the earlier ones that it overlaps.
-    fn arrays_at(&mut self, launch: usize) -> Vec<Allocation> {
+    fn arrays_at(&mut self, launch: usize) -> &[Allocation] {
         if launch + 1 < self.stretches_done {
-            (self.arrays, self.stretches_done) = (BTreeMap::new(), 0);
+            (self.arrays, self.stretches_done) = (Vec::new(), 0);
         }
         for event in self.stretches[self.stretches_done..launch + 1].iter().copied().flatten() {
             let Event::Allocation(new @ Allocation { bytes: 1.., .. }) = event else { continue };
-            while let Some((&start, _)) =
-                self.arrays.range(..new.end()).next_back().filter(|(_, old)| old.end() > new.address)
-            {
-                self.arrays.remove(&start);
-            }
-            self.arrays.insert(new.address, new);
+            let first = self.arrays.partition_point(|old| old.end() <= new.address);
+            let end = self.arrays.partition_point(|old| old.address < new.end());
+            self.arrays.splice(first..end.max(first), [new.clone()]);
         }
         self.stretches_done = launch + 1;
-        self.arrays.values().map(|&array| array.clone()).collect()
+        &self.arrays
     }
 }

@@ -58,6 +58,13 @@ fn kernels_are_selected_and_their_names_stay_text() {
 }
 
 #[test]
+fn a_name_that_would_expand_beyond_reason_stays_mangled() {
+    let doublings: String = "123456789ABCDEFGH".chars().map(|part| format!("S0_IS{part}_S{part}_E")).collect();
+    let name = format!("_Z1kI1aIiiE{doublings}Evv");
+    assert!(launch(&name, 1, 32).plain_name() == name);
+}
+
+#[test]
 fn a_converted_trace_gives_the_same_results_and_can_be_read() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.wtrace").into_os_string().into_string().unwrap();
@@ -167,6 +174,19 @@ fn both_pages_of_a_profile_are_read_in_any_locale() {
     assert_eq!([validate(&raw), validate(&details)], [Ok(vec![48.0, 3250.0]), Ok(vec![48.0, 3250.0])]);
     assert!(validate(&raw.replace("overlap_global", "other")).unwrap_err().contains("profile the run that was traced"));
     assert!(validate(&raw.replace("Kbyte", "furlong")).unwrap_err().contains("line 5: `furlong` is no unit"));
+    assert!(
+        validate(&raw.replacen("\n\"\",", "\n,,,,byte\n\"\",", 1))
+            .unwrap_err()
+            .contains("line 5: this is a second row")
+    );
+    let labelled = "ID,Kernel Name,Metric Name,Metric Value\n0,overlap_global,Executed\u{a0}Instructions,7\n";
+    assert_eq!(validate(labelled), Ok(vec![7.0]));
     assert!(validate("no table").unwrap_err().contains("--ncu-command"));
     assert!(succeeds(&["validate", "--ncu-command"]).contains(SECTORS));
+}
+
+#[test]
+fn a_miss_ratio_curve_does_not_repeat_the_real_cache() {
+    let text = succeeds(&["run", ONE_WARP, "--gpu", "a100", "--misses"]);
+    assert_eq!(text.lines().filter(|line| line.trim_start().starts_with("40 MiB")).count(), 1, "{text}");
 }

@@ -67,6 +67,7 @@ fn endless_lines() {
     assert_refused(&["run", "/dev/zero"], "", "the line is over 64 MiB");
     assert_refused(&["pattern", "-f", "/dev/zero"], "", "is over 1 MiB");
     assert_refused(&["gpus", "/dev/zero"], "", "is over 1 MiB");
+    assert_refused(&["validate", TRACE, "--ncu", "/dev/zero"], "", "is over 256 MiB");
     assert_refused(&["exec", "/dev/zero"], "", "is over 256 MiB");
     assert_refused(&["run", TRACE, "--source", "/dev/zero"], "", "is over 16 MiB");
     assert_refused(&["run", "a"], format!("thread,address\n{}", ",".repeat(60 << 20)), "a:2: the row is over 1 MiB");
@@ -120,6 +121,9 @@ fn wtrace(frames: &[(&[u8], Option<u32>)]) -> Vec<u8> {
 fn parts_of_a_wtrace() {
     let too_large = "larger than warpsim reads";
     assert_refused(&["run", "a"], wtrace(&[(&vec![0; 4 << 20], Some(1000 << 20))]), too_large);
+    assert_refused(&["run", "a"], wtrace(&[(&b"copy\x02\0\0".repeat(3 * MILLION), None)]), too_large);
+    let name_of_a_gigabyte = b"kern\x05\xfc\0\0\0\x3f";
+    assert_refused(&["run", "a"], wtrace(&[(name_of_a_gigabyte, None)]), "a value is out of range");
     // One block of one warp, whose tables are the first frame.
     let launch = (&b"kern\x11\x01k\x01\x01\x01\x20\x01\x01\0\0\0\0\0\x01\0\0\x0c"[..], None);
     assert_refused(&["run", "a"], wtrace(&[(b"step\x05\xfc\0\0\0\x04", None), launch]), too_large);

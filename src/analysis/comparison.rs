@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::measures::{MEASURES, Measure, Measures, Unit, measures, normalised};
 use crate::{
     Config, Report,
-    report::{Total, basis, rows_to_csv},
+    report::{Total, rows_to_csv},
     text::{counted, excerpt, printable, table},
 };
 
@@ -26,6 +26,8 @@ pub(crate) struct Column {
     pub trace: String,
     gpu: String,
     gpu_checked_against_hardware: bool,
+    #[serde(skip)]
+    basis: &'static str,
     kernels: usize,
     #[serde(flatten)]
     measures: Measures,
@@ -51,6 +53,7 @@ impl Comparison {
             trace: trace.clone(),
             gpu: report.gpu.clone(),
             gpu_checked_against_hardware: report.gpu_checked_against_hardware,
+            basis: report.basis,
             kernels: report.kernels.len(),
             measures: measures(report),
             normalised: normalised(&measures(report), &measures(&runs[0].2)),
@@ -131,7 +134,7 @@ impl fmt::Display for Comparison {
         }
         let unchecked = self.columns.iter().filter(|column| !column.gpu_checked_against_hardware);
         let notes: BTreeSet<_> = unchecked
-            .map(|column| format!("{} is a {}.", column.gpu, basis(false)))
+            .map(|column| format!("{} is a {}.", column.gpu, column.basis))
             .chain(self.columns.iter().flat_map(|column| column.notes.iter().cloned()))
             .collect();
         notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))

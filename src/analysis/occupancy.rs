@@ -17,6 +17,8 @@ pub(crate) struct OccupancyStudy {
     schema: u32,
     pub gpu: String,
     gpu_checked_against_hardware: bool,
+    #[serde(skip)]
+    basis: &'static str,
     occupancy: Occupancy,
     /// Blocks that the whole GPU holds at once.
     wave_blocks: u64,
@@ -70,6 +72,7 @@ impl OccupancyStudy {
             schema: 1,
             gpu: config.name().to_owned(),
             gpu_checked_against_hardware: config.is_checked_against_hardware(),
+            basis: config.basis(),
             wave_blocks: now.blocks_per_sm * u64::from(sm.count),
             registers_per_block,
             shared_bytes_per_block,
@@ -123,8 +126,7 @@ impl Changes {
 
 impl fmt::Display for OccupancyStudy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let basis = crate::report::basis(self.gpu_checked_against_hardware);
-        writeln!(f, "On {} ({basis})\n{}", printable(&self.gpu), self.occupancy)?;
+        writeln!(f, "On {} ({})\n{}", printable(&self.gpu), self.basis, self.occupancy)?;
         writeln!(f, "The whole GPU holds {} at once.\n\n{}", counted(self.wave_blocks, "block"), table(&self.rows, 1))?;
         self.raised_by.advice.iter().try_for_each(|line| writeln!(f, "{line}"))
     }

@@ -7,6 +7,8 @@ use csv::StringRecord;
 use super::locale::DecimalMark;
 use crate::{Error, Result, report::nsight::METRICS, text};
 
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
 /// The details page shows a section's metrics under labels.
 const LABELS: [(&str, &str); 2] = [
     ("theoretical occupancy", "sm__maximum_warps_per_active_cycle_pct"),
@@ -50,7 +52,8 @@ impl Columns {
 }
 
 fn known_metric(name: &str) -> Option<&'static str> {
-    let labelled = LABELS.iter().find(|(label, _)| label.eq_ignore_ascii_case(name)).map(|(_, metric)| *metric);
+    let spaced = name.replace('\u{a0}', " ");
+    let labelled = LABELS.iter().find(|(label, _)| label.eq_ignore_ascii_case(&spaced)).map(|(_, metric)| *metric);
     labelled.or_else(|| METRICS.iter().map(|metric| metric.name).find(|metric| metric.eq_ignore_ascii_case(name)))
 }
 
@@ -64,7 +67,7 @@ fn scale(unit: &str) -> Option<f64> {
 /// Where the table starts, and what parts its cells.
 fn find_heading(text: &str) -> Option<(usize, u8)> {
     let mut offset = 0;
-    text.split_inclusive(['\n', '\r']).find_map(|line| {
+    text.split_inclusive('\n').find_map(|line| {
         let start = offset;
         offset += line.len();
         let plain = line.to_lowercase().replace(['"', ' ', '\u{feff}'], "");
@@ -78,8 +81,7 @@ fn find_heading(text: &str) -> Option<(usize, u8)> {
 
 impl Profile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
-        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.at(path.display()))
+        Self::parse(&text::read(path, "profile of one run", MAX_FILE_BYTES)?).map_err(|error| error.at(path.display()))
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -111,7 +113,10 @@ impl Profile {
             let Ok(id) = id.trim_end_matches(".0").parse::<u64>() else {
                 if id.eq_ignore_ascii_case("id") {
                     return Err(at_line("a second export starts here; give one at a time".into()));
-                } else if id.is_empty() && units.is_empty() {
+                } else if id.is_empty() && (launches.is_empty() || units.is_empty()) {
+                    if !units.is_empty() && units != row {
+                        return Err(at_line("this is a second row of units; delete one".into()));
+                    }
                     units = row;
                 }
                 continue;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use hashbrown::HashSet;
 use serde::Serialize;
 
 use super::profile::{Profile, ProfiledLaunch};
@@ -74,13 +75,17 @@ impl Validation {
     pub(crate) fn new(trace: &Trace, report: &Report, profile: &Profile) -> Result<Self> {
         let mut profiled: BTreeMap<String, Vec<&ProfiledLaunch>> = BTreeMap::new();
         profile.launches.iter().rev().for_each(|launch| profiled.entry(stem(&launch.name)).or_default().push(launch));
+        // Looking through all namesakes in vain for every launch would take quadratic time.
+        let mut spelt_otherwise = HashSet::new();
         let partner = |traced: &Launch| {
             let namesakes = profiled.get_mut(&stem(&traced.name)).filter(|_| !traced.marks.warm_up)?;
             let fits = |size: Option<[u32; 3]>, traced: [u32; 3]| size.is_none_or(|size| size == traced);
             let alike = |launch: &&ProfiledLaunch| fits(launch.grid, traced.grid) && fits(launch.block, traced.block);
             let (name, first) = (traced.plain_name().replace(' ', ""), namesakes.iter().rposition(alike)?);
-            let same_template =
-                namesakes.iter().rposition(|launch| alike(launch) && launch.name.replace(' ', "").contains(&name));
+            let is_same = |launch: &&ProfiledLaunch| alike(launch) && launch.name.replace(' ', "").contains(&name);
+            let key = (name.clone(), traced.grid, traced.block);
+            let same_template = if spelt_otherwise.contains(&key) { None } else { namesakes.iter().rposition(is_same) };
+            spelt_otherwise.extend(same_template.is_none().then_some(key));
             Some(namesakes.remove(same_template.unwrap_or(first)))
         };
         let partners: Vec<_> = trace.launches().map(partner).collect();

@@ -110,6 +110,15 @@ impl Config {
         self.hardware.basis == Basis::Hardware
     }
 
+    /// How far it can be trusted, as reports say it.
+    pub(crate) fn basis(&self) -> &'static str {
+        match self.is_checked_against_hardware() {
+            true => "preset checked against hardware",
+            false if self.losses().is_some() => "config imported from GPGPU-Sim",
+            false => "preset built from documents",
+        }
+    }
+
     /// Every key with its value.
     pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &toml::Value)> {
         self.settings.values()

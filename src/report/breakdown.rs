@@ -225,6 +225,8 @@ fn curve(f: &mut Formatter, level: &str, MissCurve { actual, points }: &MissCurv
     if shown.is_empty() {
         return Ok(());
     }
+    let looks = |point: &super::attribution::CurvePoint| (bytes(point.bytes), percent(point.miss_ratio));
+    shown.retain(|point| looks(point) != looks(actual));
     shown.insert(shown.partition_point(|point| point.bytes <= actual.bytes), actual);
     let row = |point: &&super::attribution::CurvePoint| {
         let bar = "#".repeat((point.miss_ratio * BAR_CHARACTERS).round() as usize);

@@ -19,7 +19,6 @@ pub use counters::*;
 use serde::Serialize;
 pub(crate) use sources::Sources;
 pub(crate) use spreadsheet::{rows_to_csv, to_csv};
-pub(crate) use summary::basis;
 
 use crate::{Config, trace::Kernel};
 
@@ -35,6 +34,8 @@ pub struct Report {
     pub gpu: String,
     /// Whether its preset was compared with a real GPU's counters, and not only built from documents.
     pub gpu_checked_against_hardware: bool,
+    #[serde(skip)]
+    pub(crate) basis: &'static str,
     #[serde(skip)]
     layout: summary::Layout,
     /// The launches that were simulated, in order.
@@ -194,6 +195,7 @@ impl Report {
             schema: SCHEMA,
             gpu: config.name().to_owned(),
             gpu_checked_against_hardware: config.is_checked_against_hardware(),
+            basis: config.basis(),
             layout: summary::Layout::of(&config.hardware),
             kernels,
             total,

@@ -34,18 +34,9 @@ impl Layout {
     }
 }
 
-pub(crate) fn basis(checked_against_hardware: bool) -> &'static str {
-    if checked_against_hardware { "preset checked against hardware" } else { "preset built from documents" }
-}
-
 impl Report {
     pub(crate) fn title(&self, kernel: &KernelReport) -> String {
-        format!(
-            "{} on {} ({})",
-            excerpt(&kernel.name, NAME_CHARACTERS),
-            printable(&self.gpu),
-            basis(self.gpu_checked_against_hardware)
-        )
+        format!("{} on {} ({})", excerpt(&kernel.name, NAME_CHARACTERS), printable(&self.gpu), self.basis)
     }
 }
 
@@ -65,12 +56,7 @@ impl Report {
             return self.write_kernel(f, only, detail);
         }
         let (ranked, kernels) = (self.ranked(), counted(self.kernels.len() as u64, "kernel"));
-        writeln!(
-            f,
-            "{kernels} on {} ({}), longest first",
-            printable(&self.gpu),
-            basis(self.gpu_checked_against_hardware)
-        )?;
+        writeln!(f, "{kernels} on {} ({}), longest first", printable(&self.gpu), self.basis)?;
         self.ranking(f, &ranked)?;
         writeln!(f, "\n\nAll {kernels}")?;
         let Total { counters, cycles, microseconds, cycles_guessed, kernels_withheld, .. } = &self.total;

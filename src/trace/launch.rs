@@ -114,8 +114,7 @@ impl Launch {
     /// The name as the programmer wrote it, without parameters.
     pub fn plain_name(&self) -> String {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        let symbol = self.name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&self.name).ok()).flatten();
-        symbol.and_then(|s| s.demangle_with_options(&options).ok()).unwrap_or_else(|| self.name.clone())
+        crate::demangle::demangle(&self.name, options).unwrap_or_else(|| self.name.clone())
     }
 
     /// Whether `part` is in its name, mangled or not, in any letter case.

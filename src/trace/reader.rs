@@ -14,6 +14,9 @@ use super::{
 };
 use crate::{Error, Result};
 
+/// An event takes many times the bytes that it is stored in.
+const MAX_EVENTS: usize = 1 << 21;
+
 /// A memory-mapped `.wtrace` file. Records are checked and decoded as they are read.
 pub struct Trace {
     pub(super) bytes: Mmap,
@@ -57,6 +60,9 @@ impl Trace {
         frame::read(&self.bytes, u64::from_le_bytes(*offset), &mut directory)?;
         let mut input = &directory[..];
         while !input.is_empty() {
+            if self.events.len() == MAX_EVENTS {
+                return Err(Damage::TooLarge.into());
+            }
             self.events.push(match sections::take(&mut input)? {
                 (sections::KERNEL, bytes) => {
                     let entry: KernelEntry = sections::decode(bytes)?;

@@ -38,6 +38,6 @@ pub(super) fn take<'a>(input: &mut &'a [u8]) -> Result<(Tag, &'a [u8]), Damage> 
 
 /// Bytes after the value are fields of a later version, and are passed over.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Damage> {
-    let config = bincode::config::standard().with_limit::<{ 1 << 30 }>();
+    let config = bincode::config::standard().with_limit::<{ 256 << 20 }>();
     bincode::serde::decode_from_slice(bytes, config).map(|(value, _)| value).map_err(|_| Damage::Value)
 }

@@ -125,3 +125,10 @@ fn a_mistake_is_named_with_its_line() {
     assert_refused(load("-trace_opcode_latency_initiation_dp 8,4"), "describes no cores");
     assert_refused(load(""), "describes no cores");
 }
+
+#[test]
+fn a_report_says_that_the_config_was_imported() {
+    let config = warpsim::Config::load("tests/fixtures/gpgpusim.config").unwrap();
+    let text = Simulation::new(&open(SAMPLE).unwrap(), &config).run().unwrap().to_string();
+    assert!(text.contains("gpgpusim.config (config imported from GPGPU-Sim)"), "{text}");
+}

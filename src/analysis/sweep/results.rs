@@ -9,7 +9,7 @@ use super::{Checked, Outcome, Plan};
 use crate::{
     Config,
     analysis::measures::{MEASURES, Measure, Measures, normalised},
-    report::{basis, rows_to_csv},
+    report::rows_to_csv,
     text::{excerpt, printable, table},
 };
 
@@ -118,13 +118,8 @@ impl Results {
         let configs = || configs.iter().flatten();
         let keys =
             |config: &Config| config.values().map(|(key, value)| (key.to_owned(), json!(value))).collect::<Value>();
-        let gpu = |config: &&Config| {
-            format!(
-                "{} ({})",
-                config.name().split(", ").next().unwrap_or_default(),
-                basis(config.is_checked_against_hardware())
-            )
-        };
+        let gpu =
+            |config: &&Config| format!("{} ({})", config.name().split(", ").next().unwrap_or_default(), config.basis());
         let fixed = plan.fixed.iter().filter(|(key, _)| key != "gpu").map(|(key, value)| format!("{key}={value}"));
         Self {
             schema: 1,

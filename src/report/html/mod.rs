@@ -100,7 +100,7 @@ fn run(number: usize, report: &Report, config: &Config, sources: &Sources, block
     }
     json!({
         "gpu": report.gpu,
-        "basis": super::basis(report.gpu_checked_against_hardware),
+        "basis": report.basis,
         "sector": gpu.sector.0,
         "line": gpu.line.0,
         "banks": gpu.shared.banks,
