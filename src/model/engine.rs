@@ -90,7 +90,7 @@ impl<'a> Gpu<'a> {
     pub(crate) fn copy_from_host(&mut self, address: u64, bytes: u64) {
         let (gpu, end) = (self.hardware, address.saturating_add(bytes));
         let (geometry, start) = (Geometry::new(gpu.line, gpu.sector), address.max(end.saturating_sub(gpu.l2.size.0)));
-        if !gpu.l2.host_copies_warm || start == end {
+        if !(gpu.l2.host_copies_warm && gpu.l2.keep_between_kernels) || start == end {
             return;
         }
         let (first, last) = (start >> geometry.sector_bits, (end - 1) >> geometry.sector_bits);

@@ -6,7 +6,7 @@ use super::coalescer::first_of_equals;
 use crate::{
     bits::ones,
     config::{BankRule, SharedConfig},
-    trace::{Instruction, LANES, Lanes, Operation, Update},
+    trace::{Caching, Instruction, LANES, Lanes, Operation, Update},
 };
 
 pub(super) const WORD_BYTES: u32 = 4;
@@ -45,6 +45,30 @@ impl Wavefronts {
             total.taken += total.repeats;
         }
         total
+    }
+
+    /// An asynchronous copy that goes through L1 brings one of its source `lines` at a time.
+    pub(super) fn of_copy(
+        instruction: &Instruction,
+        lines: &[u64; LANES],
+        lanes: &Lanes,
+        base: u64,
+        config: &SharedConfig,
+    ) -> Self {
+        if instruction.hints.caching == Caching::L2Only {
+            return Self::of(instruction, lanes, base, config);
+        }
+        let from_line = |first: usize| {
+            let mask =
+                ones(lanes.mask).filter(|&lane| lines[lane] == lines[first]).fold(0, |mask, lane| mask | 1 << lane);
+            Self::of(instruction, &Lanes { mask, layout: lanes.layout.clone() }, base, config)
+        };
+        let parts = ones(first_of_equals(lines, lanes.mask)).map(from_line);
+        parts.fold(Self::default(), |sum, part| Self {
+            taken: sum.taken + part.taken,
+            ideal: sum.ideal + part.ideal,
+            repeats: 0,
+        })
     }
 }
 

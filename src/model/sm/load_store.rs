@@ -87,7 +87,8 @@ impl LoadStoreUnit {
         }
         if op.operand == OperandKind::Copy {
             let (target, target_lanes) = reader.destination()?;
-            count_shared(counters, Wavefronts::of(op.instruction, &target_lanes, target, &gpu.shared));
+            let lines = lanes.layout.addresses(base).map(|address| address >> program.geometry.line_bits);
+            count_shared(counters, Wavefronts::of_copy(op.instruction, &lines, &target_lanes, target, &gpu.shared));
         }
         let (access, width) = match op.action {
             Action::Global(access) | Action::Local(access) | Action::Bulk(access) => (access, op.instruction.width),

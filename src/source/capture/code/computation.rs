@@ -20,7 +20,7 @@ enum Rule {
         offset: u32,
         bytes: usize,
     },
-    /// Every lane gets the value of the first that takes part.
+    /// Every lane gets the value of the first that takes part, and learns whether its own differs.
     Broadcast,
     Elect,
     Vote {
@@ -144,7 +144,7 @@ impl Computation {
     }
 
     fn known(line: &Line, mut outputs: Vec<Slot>) -> Option<Self> {
-        let inputs: Vec<_> = line.sources.iter().map(|text| Source::parse(text)).collect();
+        let mut inputs: Vec<_> = line.sources.iter().map(|text| Source::parse(text)).collect();
         let mnemonic = line.mnemonic().strip_prefix('U').unwrap_or(line.mnemonic());
         let rule = match (mnemonic, &line.sources[..], outputs.len()) {
             _ if line.is_spill => return spill(line, outputs),
@@ -156,10 +156,15 @@ impl Computation {
             ("HFMA2", ["-RZ", "RZ", high, low], _) => {
                 return copy(vec![Source::at(Place::Number(half_bits(high)? << 16 | half_bits(low)?))], outputs);
             }
-            // The wait ends some time, and its failed tries say nothing about the program.
+            // These succeed some time, and their failed tries say nothing about the program.
             ("SYNCS", _, 1) if line.has("PHASECHK") => return copy(vec![Source::TRUE], outputs),
+            ("SETMAXREG", _, 1) => return copy(vec![Source::TRUE], outputs),
             ("LDC" | "LDCU", ..) => return constant_load(line, outputs),
-            ("R2UR", [_], 1) => Rule::Broadcast,
+            ("R2UR", [_], 1 | 2) => {
+                inputs.push(if line.has("OR") { Source::parse(line.results[0]) } else { Source::ZERO });
+                outputs.reverse();
+                Rule::Broadcast
+            }
             ("ELECT", [_], 2) => Rule::Elect,
             ("VOTE" | "VOTEU", [_], 1 | 2) if line.has("ANY") || line.has("ALL") => {
                 outputs.reverse();
@@ -192,7 +197,7 @@ impl Computation {
         [inputs, outputs]: &mut Scratch,
     ) {
         let (active, inactive) = registers.test(guard);
-        let (active, mut written) = (active & group, group & !inactive);
+        let (active, written) = (active & group, group & !inactive);
         if written == 0 {
             return;
         }
@@ -215,8 +220,10 @@ impl Computation {
                 }
             }
             Rule::Broadcast => {
-                outputs[0] = [inputs[0][known.trailing_zeros() as usize % LANES]; LANES];
-                (written, known) = (group, if known == 0 { 0 } else { u32::MAX });
+                let value = inputs[0][known.trailing_zeros() as usize % LANES];
+                let differs = std::array::from_fn(|lane| u32::from(inputs[0][lane] != value) | inputs[1][lane]);
+                registers.write(*self.outputs.get(1).unwrap_or(&NOWHERE), written, &differs, known);
+                return registers.write(self.outputs[0], group, &[value; LANES], if known == 0 { 0 } else { group });
             }
             Rule::Elect => {
                 outputs[..2]
@@ -230,18 +237,21 @@ impl Computation {
                 known = if_all_known;
             }
             Rule::Shuffle(source_lane) => {
-                for lane in ones(active) {
+                let [has_value, has_source, has_bounds] =
+                    [0, 1, 2].map(|position| registers.read(self.inputs[position], &mut inputs[position]));
+                known = 0;
+                for lane in ones(active & has_source & has_bounds) {
                     let (segment, clamp) = (inputs[2][lane] >> 8 & 31, inputs[2][lane] & 31);
-                    let from = source_lane(
+                    let found = source_lane(
                         lane as u32,
                         inputs[1][lane] & 31,
                         segment,
                         lane as u32 & segment | clamp & !segment,
                     );
-                    (outputs[0][lane], outputs[1][lane]) =
-                        (from.is_some().into(), inputs[0][from.map_or(lane, |from| from as usize)]);
+                    let from = found.map_or(lane, |from| from as usize);
+                    (outputs[0][lane], outputs[1][lane]) = (found.is_some().into(), inputs[0][from]);
+                    known |= (has_value >> from & 1) << lane;
                 }
-                known = if_all_known;
             }
         }
         for (position, &slot) in self.outputs.iter().enumerate().filter(|&(_, &slot)| slot != NOWHERE) {

@@ -1,9 +1,11 @@
 //! Turns a launch's events into its records, with the arithmetic between them.
 
+mod polling;
 mod routes;
 mod scribe;
 mod walk;
 
+use polling::Polling;
 use scribe::Scribe;
 use walk::{Goal, Walker};
 
@@ -30,7 +32,7 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
         launch.notes.push("What wgmma reads from shared memory is not among the wavefronts.".into());
     }
     let mut walker = Walker::new(code, &observed.constants, Scribe::new(trace.kernel(launch.clone())?, code, observed));
-    let (mut events, mut open_block) = (events.sorted.sorted()?, None);
+    let (mut events, mut open_block, mut polling) = (events.sorted.sorted()?, None, Polling::default());
     while let Some([key]) = events.key() {
         let (block, warp) = event::block_and_warp(key);
         if warp >= launch.warps() {
@@ -44,6 +46,7 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
         walker.begin_warp(u32::MAX >> ((warp + 1) * LANES).saturating_sub(launch.threads() as usize));
         walker.registers.begin_warp(launch, *cluster, block, warp);
         walker.scribe.begin_warp(warp);
+        polling.begin_warp();
         events.take_group(|bytes, is_last| {
             let event =
                 &Event::read(bytes).ok_or_else(|| Error::input("a temporary file was damaged; capture again"))?;
@@ -51,14 +54,20 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
             match code.index_of(event.pc.into()) {
                 None => walker.scribe.foreign_event(event),
                 Some(at) if !is_reportable(&at) => Ok(()),
+                Some(at) if polling.is_repeat(at, &code.statements[at], event) => {
+                    walker.load(at, event);
+                    Ok(())
+                }
                 Some(at) => {
                     let goal = Goal { at, lanes: event.mask };
                     walker.approach(goal)?;
-                    walker.leave(goal, event.loaded_words());
+                    walker.leave(goal);
+                    walker.load(at, event);
                     walker.scribe.event(at, event, is_last)
                 }
             }
         })?;
     }
+    polling.finish(&mut walker.scribe.writer);
     walker.scribe.finish()
 }

@@ -34,6 +34,8 @@ enum Outcome {
     Passed,
     /// With its last statement's own record.
     Own(Space),
+    /// With an asynchronous copy that only writes zeros.
+    ZeroFill,
     Barrier {
         id: u8,
         threads: u16,
@@ -113,7 +115,7 @@ impl<'a, 'w> Scribe<'a, 'w> {
     #[inline]
     fn site(&mut self, outcome: Outcome) -> Result<Option<Site>> {
         let (from, end) = (self.from, self.end);
-        self.from = end + usize::from(matches!(outcome, Outcome::Own(_) | Outcome::Barrier { .. }));
+        self.from = end + usize::from(matches!(outcome, Outcome::Own(_) | Outcome::ZeroFill | Outcome::Barrier { .. }));
         self.end = self.from;
         let fold = |folder: &mut Folder| fold(self.code, from..end, outcome, folder, &mut self.writer);
         self.stretches.advance(0, (from as u32, end as u32, outcome), fold)
@@ -170,8 +172,9 @@ impl<'a, 'w> Scribe<'a, 'w> {
             Kind::AsyncCopy => {
                 let (source, destination) = (event.addresses(), event.destinations());
                 // Lanes with a null source only fill their destination with zeros.
-                if let lanes @ 1.. = lanes & pointing_lanes(&source) {
-                    self.record(Outcome::Own(Space::Global), lanes, &Operand::Copy { source, destination })?;
+                match lanes & pointing_lanes(&source) {
+                    0 => self.record(Outcome::ZeroFill, lanes, &Operand::Lanes(destination))?,
+                    lanes => self.record(Outcome::Own(Space::Global), lanes, &Operand::Copy { source, destination })?,
                 }
             }
             Kind::Barrier => self.barrier(event.word(0) as u32, event.word(1) as u32, true, lanes)?,
@@ -350,6 +353,9 @@ fn fold(
         Outcome::Passed => (Instruction::control(Operation::Nothing), &[][..], &[][..]),
         Outcome::Extra(operation, space, width) => (Instruction::access(operation, space, width), &[][..], &[][..]),
         Outcome::Own(space) => (Instruction { space, ..own() }, &last.reads[..], &last.writes[..]),
+        Outcome::ZeroFill => {
+            (Instruction { operation: Operation::Store, space: Space::Shared, ..own() }, &last.reads[..], &[][..])
+        }
         Outcome::Barrier { id, threads, waits } => {
             let operation =
                 Operation::Barrier { id: Some(id), threads: Some(threads.into()).filter(|&n| n > 0), waits };

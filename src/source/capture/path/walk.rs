@@ -4,12 +4,14 @@
 //! Lanes that part form groups. The hindmost runs first, and groups that meet join.
 
 use super::{
+    polling::is_volatile,
     routes::{Cost, LOOP, Routes, UNREACHABLE, step_cost, sum},
     scribe::Scribe,
 };
 use crate::{
     Result,
     source::capture::code::{Code, Index, Role, Scratch, Statement, registers::Registers},
+    source::capture::event::Event,
 };
 
 /// A loop that goes on for longer between two events has probably been misread.
@@ -87,14 +89,11 @@ impl<'a, 'w> Walker<'a, 'w> {
 
     /// Takes the lanes past the statement of an event.
     #[inline]
-    pub(super) fn leave(&mut self, goal: Goal, loaded: impl Iterator<Item = u32>) {
+    pub(super) fn leave(&mut self, goal: Goal) {
         let statement = &self.code.statements[goal.at];
         if let Some(position) = self.groups.iter().position(|group| group.at == goal.at) {
             let Group { lanes, .. } = self.groups[position];
             let passing = if statement.is_guarded() { lanes } else { lanes & goal.lanes };
-            if let Some(computation) = &statement.computation {
-                computation.load(&mut self.registers, goal.lanes, loaded);
-            }
             if self.groups.len() == 1 && passing == lanes && !statement.is_exit() {
                 self.groups[0].at += 1;
                 return;
@@ -102,6 +101,15 @@ impl<'a, 'w> Walker<'a, 'w> {
             self.groups.remove(position);
             self.place(goal.at, lanes & !passing);
             self.place(goal.at + 1, if statement.is_exit() { passing & !goal.lanes } else { passing });
+        }
+    }
+
+    /// Gives an event's results what it was seen to read.
+    #[inline]
+    pub(super) fn load(&mut self, at: Index, event: &Event) {
+        let statement = &self.code.statements[at];
+        if let Some(computation) = &statement.computation {
+            computation.load(&mut self.registers, event.mask, event.loaded_words().filter(|_| !is_volatile(statement)));
         }
     }
 

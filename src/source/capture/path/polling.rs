@@ -1,0 +1,59 @@
+//! Finds warps that wait for others by reading one place again and again. Tracing makes such waits far longer.
+
+use hashbrown::HashMap;
+
+use crate::{
+    source::capture::{
+        code::{Index, Statement},
+        event::Event,
+    },
+    trace::{Caching, KernelWriter, Operation},
+};
+
+#[derive(Default)]
+pub(super) struct Polling {
+    /// The warp's latest event, if a decision depends on what it read.
+    previous: Option<(Index, u32, u64)>,
+    /// Where each such statement of the warp's last read what others may write.
+    places: HashMap<Index, u64>,
+    has_dropped: bool,
+    has_kept: bool,
+}
+
+/// Whether its result can change from one time to the next, so that what the patch saw says nothing.
+pub(super) fn is_volatile(statement: &Statement) -> bool {
+    statement
+        .instruction()
+        .is_some_and(|own| own.hints.caching == Caching::L2Only || own.operation == Operation::Atomic)
+}
+
+impl Polling {
+    pub(super) fn begin_warp(&mut self) {
+        self.previous = None;
+        self.places.clear();
+    }
+
+    /// Whether the event only repeats the one before, and can be dropped.
+    #[inline]
+    pub(super) fn is_repeat(&mut self, at: Index, statement: &Statement, event: &Event) -> bool {
+        let own = statement.computation.as_ref().map(|_| (at, event.mask, event.base));
+        let is_alike = std::mem::replace(&mut self.previous, own) == own;
+        if own.is_none() {
+            return false;
+        }
+        let is_repeat = is_alike && statement.instruction().is_some_and(|own| own.operation == Operation::Load);
+        self.has_dropped |= is_repeat;
+        self.has_kept |= !is_repeat && is_volatile(statement) && self.places.insert(at, event.base) == Some(event.base);
+        is_repeat
+    }
+
+    pub(super) fn finish(self, writer: &mut KernelWriter) {
+        writer.marks().cycles_guessed |= self.has_dropped || self.has_kept;
+        if self.has_dropped {
+            writer.note("Warps poll memory to wait for others. Each wait is kept as one load, and takes no time.");
+        }
+        if self.has_kept {
+            writer.note("Warps come back to a lock or a counter. How often depends on timing, which tracing changes.");
+        }
+    }
+}
