@@ -38,7 +38,7 @@ pub(super) struct Event<'a> {
     /// Encoded [`Lanes`], which most events share with the one before.
     pub shape: &'a [u8],
     pub base: u64,
-    /// A copy's destinations, the words that all lanes of a load read, or the payload of an event without lane addresses.
+    /// A copy's destinations, the words that all lanes of a shared load read, or the payload of an event without lane addresses.
     rest: &'a [u8],
 }
 
@@ -174,7 +174,7 @@ impl<'a> Event<'a> {
     }
 
     pub(super) fn loaded_words(&self) -> impl Iterator<Item = u32> {
-        let is_load = matches!(self.kind(), Kind::Global | Kind::Shared);
+        let is_load = self.kind() == Kind::Shared;
         self.rest.as_chunks().0.iter().filter(move |_| is_load).map(|&word| u64::from_ne_bytes(word) as u32)
     }
 

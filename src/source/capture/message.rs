@@ -16,13 +16,11 @@ pub(super) enum Subject {
     /// Ring; its next words.
     Words,
     Allocated,
-    Freed,
     /// An address and a size for each copy or fill.
     Copied,
     RangeOpened,
     RangeClosed,
     Profiling,
-    TensorMap,
     Failure,
     /// Number; the name of the kernel that is about to be launched.
     Forecast,
@@ -57,21 +55,8 @@ impl Message {
         self.tail.resize(self.tail_bytes.div_ceil(size_of::<u64>()), 0);
         input.read_exact(bytemuck::cast_slice_mut(&mut self.numbers)).ok()?;
         input.read_exact(&mut bytemuck::cast_slice_mut(&mut self.tail)[..self.tail_bytes]).ok()?;
-        let subjects = [
-            Question,
-            Code,
-            Launch,
-            Words,
-            Allocated,
-            Freed,
-            Copied,
-            RangeOpened,
-            RangeClosed,
-            Profiling,
-            TensorMap,
-            Failure,
-            Forecast,
-        ];
+        let subjects =
+            [Question, Code, Launch, Words, Allocated, Copied, RangeOpened, RangeClosed, Profiling, Failure, Forecast];
         subjects.get(header[0] as u32 as usize).copied()
     }
 

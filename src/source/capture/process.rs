@@ -117,12 +117,10 @@ impl Process<'_> {
                 let [address, bytes] = message.first();
                 Arc::make_mut(&mut self.allocations).add(address, bytes);
             }
-            Subject::Freed => {}
             Subject::Copied => self.copies = message.numbers.as_chunks().0.to_vec(),
             Subject::RangeOpened => self.choice.change_range(&message.text(), 1),
             Subject::RangeClosed => self.choice.change_range(&message.text(), -1),
             Subject::Profiling => self.choice.is_profiling = message.first() == [1],
-            Subject::TensorMap => {}
             Subject::Failure => tell(self.news, News::Warning(excerpt(&message.text(), 200)))?,
         }
         Ok(())

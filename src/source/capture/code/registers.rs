@@ -1,4 +1,4 @@
-//! A warp's registers, as far as they follow from the launch and from loads that all lanes share.
+//! A warp's registers, as far as they follow from the launch and from words of shared memory that all lanes read.
 
 use crate::{
     bits::ones,

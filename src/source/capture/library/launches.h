@@ -1,14 +1,11 @@
 // Follows a launch from the driver's door, where its module is patched, to the GPU, where it gets a place in the ring.
 #pragma once
 #include <algorithm>
-#include <cstdio>
 #include <unordered_set>
 #include <utility>
 
 #include "drain.h"
 #include "modules.h"
-
-#define DEBUG(...) if (getenv("WS_DEBUG")) fprintf(stderr, __VA_ARGS__)
 
 // Copies matter only just before a traced launch, so they wait here for the next.
 class Copies {
@@ -91,7 +88,6 @@ public:
 
     // A graph's launch has no function.
     void enter(CUcontext context, const char* function) {
-        DEBUG("enter %s ctx=%p depth=%d\n", function, context, depth_);
         if (depth_++ > 0) return;
         call_ = {&turn_of(context), ANY_NUMBER, function};
         call_.turn->lock();
@@ -114,8 +110,6 @@ public:
     // The driver may load a module only when its first kernel is launched.
     void on_load(Module& module) {
         auto& names = module.functions;
-        DEBUG("load %lu functions=%zu depth=%d\n", module.id, names.size(), depth_);
-        if (getenv("WS_EAGER")) the<Modules>().patch(module), module.is_fixed = true;
         if (call_.is_wanted && std::count(names.begin(), names.end(), call_.function)) the<Modules>().patch(module);
     }
 
@@ -127,14 +121,12 @@ public:
             bool is_needed = std::any_of(module->functions.begin(), module->functions.end(), may_be_traced);
             is_needed ? the<Modules>().patch(*module) : the<Modules>().unpatch(*module);
             module->is_fixed = true;
-            DEBUG("fixed %lu patched=%d\n", module->id, module->is_patched);
         }
     }
 
     void on_launch(const Sanitizer_LaunchData& launch, bool in_graph) {
         auto module = the<Modules>().find(launch.module);
         if (!module) return;
-        DEBUG("launch %s graph=%d patched=%d grid=%lu\n", launch.functionName, in_graph, module->is_patched, launch.gridId);
         module->is_fixed |= in_graph;
         uint64_t number = call_.function && call_.number != ANY_NUMBER ? std::exchange(call_.number, ANY_NUMBER) : count_++;
         auto copies = the<Copies>().take();

@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-enum class Message : uint32_t { Question, Code, Launch, Words, Allocated, Freed, Copied, RangeOpened, RangeClosed, Profiling, TensorMap, Failure, Forecast };
+enum class Message : uint32_t { Question, Code, Launch, Words, Allocated, Copied, RangeOpened, RangeClosed, Profiling, Failure, Forecast };
 
 struct Answer {
     enum : uint64_t { Skip, SkipFunction, SendCode, Trace } verdict;

@@ -88,8 +88,7 @@ INLINE uint32_t details_of(uint32_t width, uint32_t flags) {
     return (31 - __clz(width | 1)) | (flags & (SANITIZER_MEMORY_DEVICE_FLAG_READ | SANITIZER_MEMORY_DEVICE_FLAG_WRITE)) << 3;
 }
 
-template <Kind SPACE> INLINE uint32_t word_at(uint64_t address) {
-    if (SPACE == Kind::Global) return *reinterpret_cast<volatile uint32_t*>(address);
+INLINE uint32_t shared_word(uint64_t address) {
     uint32_t rank = 0, word;
 #if __CUDA_ARCH__ >= 900
     asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
@@ -98,18 +97,16 @@ template <Kind SPACE> INLINE uint32_t word_at(uint64_t address) {
     return word;
 }
 
-// A word or two that all lanes are about to read goes along, since counts and tile numbers steer the code.
-template <Kind SPACE, bool MAY_READ = false>
-INLINE SanitizerPatchResult access(void* data, uint64_t pc, uint64_t address, uint32_t width, uint32_t flags) {
+// A word or two that all lanes are about to read from the block's own shared memory goes along, since tile numbers come that way.
+INLINE SanitizerPatchResult access(void* data, uint64_t pc, Kind kind, uint64_t address, uint32_t width, uint32_t flags, bool may_read = false) {
     if ((data = own_data(data))) {
         uint32_t lanes = __activemask();
         Addresses addresses(lanes, address);
-        bool is_common = MAY_READ && flags == SANITIZER_MEMORY_DEVICE_FLAG_READ && addresses.is_strided && addresses.stride == 0;
+        bool is_common = may_read && flags == SANITIZER_MEMORY_DEVICE_FLAG_READ && addresses.is_strided && addresses.stride == 0;
         uint32_t values = is_common && width <= 8 ? width / 4 : 0;
-        uint32_t low = values > 0 ? word_at<SPACE>(address) : 0, high = values > 1 ? word_at<SPACE>(address + 4) : 0;
-        Event event(data, lanes, pc, SPACE, details_of(width, flags) | addresses.is_strided << 5, addresses.words(lanes) + values);
+        Event event(data, lanes, pc, kind, details_of(width, flags) | addresses.is_strided << 5, addresses.words(lanes) + values);
         event.put(addresses);
-        if (values > 0) event.put_uniform(values, low, high);
+        if (values > 0) event.put_uniform(values, shared_word(address), values > 1 ? shared_word(address + 4) : 0);
     }
     return SANITIZER_PATCH_SUCCESS;
 }
@@ -120,22 +117,22 @@ INLINE SanitizerPatchResult uniform(void* data, uint64_t pc, Kind kind, uint32_t
 }
 
 PATCH on_global(void* data, uint64_t pc, void* address, uint32_t width, uint32_t flags, const void*) {
-    return access<Kind::Global, true>(data, pc, uint64_t(address), width, flags);
+    return access(data, pc, Kind::Global, uint64_t(address), width, flags);
 }
 PATCH on_shared(void* data, uint64_t pc, void* address, uint32_t width, uint32_t flags, const void*) {
-    return access<Kind::Shared, true>(data, pc, uint64_t(address), width, flags);
+    return access(data, pc, Kind::Shared, uint64_t(address), width, flags, true);
 }
 PATCH on_remote_shared(void* data, uint64_t pc, void* address, uint32_t width, uint32_t flags, const void*) {
-    return access<Kind::Shared>(data, pc, uint64_t(address), width, flags);
+    return access(data, pc, Kind::Shared, uint64_t(address), width, flags);
 }
 PATCH on_local(void* data, uint64_t pc, void* address, uint32_t width, uint32_t flags, const void*) {
-    return access<Kind::Local>(data, pc, uint64_t(address), width, flags);
+    return access(data, pc, Kind::Local, uint64_t(address), width, flags);
 }
 PATCH on_matrix(void* data, uint64_t pc, uint32_t address, uint32_t width, uint32_t flags, uint32_t, const void*) {
-    return access<Kind::Shared>(data, pc, address, width, flags);
+    return access(data, pc, Kind::Shared, address, width, flags);
 }
 PATCH on_prefetch(void* data, uint64_t pc, void* address, Sanitizer_CacheControlInstructionKind) {
-    return access<Kind::Global>(data, pc, uint64_t(address), 4, 0);
+    return access(data, pc, Kind::Global, uint64_t(address), 4, 0);
 }
 PATCH on_async_copy(void* data, uint64_t pc, void* from, uint32_t to, uint32_t width) {
     if ((data = own_data(data))) {

@@ -20,8 +20,8 @@ pub(super) struct Polling {
     has_kept: bool,
 }
 
-/// Whether its result can change from one time to the next, so that what the patch saw says nothing.
-pub(super) fn is_volatile(statement: &Statement) -> bool {
+/// Whether it can see what other blocks write.
+fn is_volatile(statement: &Statement) -> bool {
     statement
         .instruction()
         .is_some_and(|own| own.hints.caching == Caching::L2Only || own.operation == Operation::Atomic)

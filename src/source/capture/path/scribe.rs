@@ -279,9 +279,6 @@ impl<'a, 'w> Scribe<'a, 'w> {
 
     #[inline]
     pub(super) fn count_branch(&mut self, at: Index, is_guess: bool) {
-        if is_guess && self.guesses < 40 && std::env::var_os("WS_TRACE").is_some() {
-            eprint!("g{:x} ", self.code.statements[at].pc);
-        }
         self.branches += 1;
         self.guesses += u64::from(is_guess);
         self.warp_has_guessed |= is_guess;
@@ -293,9 +290,6 @@ impl<'a, 'w> Scribe<'a, 'w> {
     /// Lanes that were to come to the statement at `ahead` have turned up elsewhere.
     pub(super) fn lose_track(&mut self, ahead: Index) {
         let statement = &self.code.statements[ahead];
-        if self.guesses < 40 && std::env::var_os("WS_TRACE").is_some() {
-            eprint!("LEAP{:x} ", statement.pc);
-        }
         if !self.warp_has_guessed && statement.is_always_reported() && !self.is_reported[ahead] {
             self.missing.insert(&statement.mnemonic);
         }

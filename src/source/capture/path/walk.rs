@@ -4,7 +4,6 @@
 //! Lanes that part form groups. The hindmost runs first, and groups that meet join.
 
 use super::{
-    polling::is_volatile,
     routes::{Cost, LOOP, Routes, UNREACHABLE, step_cost, sum},
     scribe::Scribe,
 };
@@ -109,7 +108,7 @@ impl<'a, 'w> Walker<'a, 'w> {
     pub(super) fn load(&mut self, at: Index, event: &Event) {
         let statement = &self.code.statements[at];
         if let Some(computation) = &statement.computation {
-            computation.load(&mut self.registers, event.mask, event.loaded_words().filter(|_| !is_volatile(statement)));
+            computation.load(&mut self.registers, event.mask, event.loaded_words());
         }
     }
 

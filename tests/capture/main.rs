@@ -1,0 +1,9 @@
+//! `warpsim capture`, from the library's messages on. `hardware/capture/check.py` tries the rest on a GPU.
+#![cfg(target_os = "linux")]
+
+#[path = "../common/command.rs"]
+mod command;
+mod instructions;
+mod paths;
+mod programs;
+mod rig;

@@ -1,0 +1,219 @@
+//! What a warp is taken to have done between its events.
+
+use warpsim::trace::{Caching, Instruction, Marks, Operand, Operation, Space};
+
+use crate::{command::*, rig::*};
+
+const X: u64 = 0x7000_0000;
+const LOAD: &str = "LDG.E R0, desc[UR4][R2.64]";
+
+pub(crate) fn records(ended: &Ended) -> Vec<(Instruction, u32, Operand, u64)> {
+    let trace = ended.trace();
+    let kernel = trace.kernel(0).unwrap();
+    let block = kernel.blocks_from(0).next().unwrap().unwrap();
+    let awaited = |record: &warpsim::trace::Record| record.steps.iter().fold(0, |all, step| all | step.awaits_memory);
+    let all = kernel.warp(&block, 0).unwrap().map(Result::unwrap);
+    all.map(|record| (record.instruction.clone(), record.mask, record.operand.clone(), awaited(&record))).collect()
+}
+
+fn operations(ended: &Ended) -> Vec<Operation> {
+    records(ended).into_iter().map(|(instruction, ..)| instruction.operation).collect()
+}
+
+fn marks(ended: &Ended) -> Marks {
+    ended.trace().launches().next().unwrap().marks
+}
+
+/// Warp instructions, and whether any were guessed.
+fn count(code: &str, arguments: &[u32], events: &[Event]) -> (u64, bool) {
+    let ended = follow(code, arguments, events);
+    (ended.trace().kernel(0).unwrap().warp_instructions(), marks(&ended).cycles_guessed)
+}
+
+#[test]
+fn arguments_decide_loops_without_accesses() {
+    let code = "MOV R4, RZ; .L0:; FFMA R0, R0, R0, R0; VIADD R4, R4, 0x1; ISETP.LT.AND P0, PT, R4, c[0x0][0x210], PT; @P0 BRA `(.L0); EXIT";
+    assert_eq!(
+        [3, 50_000].map(|rounds| count(code, &[rounds], &[exit(5, ALL)])),
+        [(2 + 4 * 3, false), (2 + 4 * 50_000, false)]
+    );
+}
+
+#[test]
+fn lanes_that_part_run_both_sides_and_join() {
+    let code = "S2R R4, SR_TID.X; ISETP.GE.AND P0, PT, R4, c[0x0][0x210], PT; @P0 BRA `(.L0); FADD R0, R0, 1; FADD R0, R0, 1; BRA `(.L1)
+                .L0:; FMUL R0, R0, 2; .L1:; BSYNC B0; FADD R0, R0, 1; EXIT";
+    assert_eq!([0, 10, 32].map(|first| count(code, &[first], &[exit(9, ALL)])), [(7, false), (10, false), (9, false)]);
+}
+
+#[test]
+fn events_decide_what_depends_on_the_data() {
+    let code = format!(".L0:; {LOAD}; STS [R9], R0; ISETP.NE.AND P0, PT, R0, RZ, PT; @P0 BRA `(.L0); BSYNC B0; EXIT");
+    let round = |mask, base| [global(0, mask, base), event(Kind::Shared, 1, mask, &[0, 4])];
+    let events = [&round(ALL, X)[..], &round(0xff, X + 128), &round(1, X + 256), &[exit(5, ALL)]].concat();
+    assert_eq!(count(&code, &[], &events), (3 * 4 + 2, false));
+}
+
+#[test]
+fn a_guess_runs_bodies_and_skips_slow_paths() {
+    let code = format!(
+        "{LOAD}; FSETP.GT.AND P0, PT, R0, RZ, PT; @P0 BRA `(.L0); FADD R0, R0, 1; .L0:
+         FCHK P1, R0, 3; @!P1 BRA `(.L1); MOV R8, 0x80; CALL.REL.NOINC `(slow); .L1:; EXIT
+         slow:; FADD R0, R0, 1; RET.REL.NODEC R8 `(add)"
+    );
+    let ended = follow(&code, &[], &[global(0, ALL, X), exit(8, ALL)]);
+    let (text, report) = (succeeds(&["run", &ended.path]), json(&["run", &ended.path]));
+    assert!(
+        text.contains("7 warp instructions")
+            && text.contains("in part on a guess")
+            && text.contains("2 of its 2 branches"),
+        "{text}"
+    );
+    assert!(report["kernels"][0]["cycles_guessed"] == true && report["total"]["cycles_guessed"] == true);
+}
+
+#[test]
+fn functions_return_to_their_callers() {
+    let code = format!(
+        "MOV R8, 0x20; CALL.REL.NOINC `(get); NOP; MOV R8, 0x50; CALL.REL.NOINC `(get); EXIT; get:; {LOAD}; RET.REL.NODEC R8 `(add)"
+    );
+    assert_eq!(count(&code, &[], &[global(6, ALL, X), global(6, ALL, X + 128), exit(5, ALL)]), (10, false));
+}
+
+#[test]
+fn an_event_off_every_route_is_kept_and_marked() {
+    let ended = follow(
+        &format!("{LOAD}; {LOAD}; EXIT"),
+        &[],
+        &[global(1, ALL, X), global(0, ALL, X), global(900, 1, X), global(1, ALL, X), exit(2, ALL)],
+    );
+    assert_eq!(
+        operations(&ended),
+        [Operation::Load, Operation::Load, Operation::Load, Operation::Load, Operation::Exit]
+    );
+    assert!(marks(&ended).cycles_guessed && !marks(&ended).traffic_missing);
+    assert!(marks(&follow(&format!("{LOAD}; EXIT"), &[], &[exit(1, ALL)])).traffic_missing);
+}
+
+#[test]
+fn records_have_hints_lines_and_dependencies() {
+    let code = "//## File \"/cuda/bin/../include/loads.h\", line 9 inlined at \"k.cu\", line 4
+                //## File \"k.cu\", line 4
+                LDG.E.64.STRONG.GPU R4, desc[UR4][R2.64]; LDG.E R6, desc[UR4][R2.64]; ST.E desc[UR4][R2.64], R5; EXIT";
+    let scattered = Event { details: 0, ..event(Kind::Global, 1, 0b1101, &[X, X + 999, X + 40]) };
+    let found = records(&follow(
+        code,
+        &[],
+        &[global(0, ALL, X), scattered, event(Kind::Shared, 2, ALL, &[0x400, 4]), exit(3, ALL)],
+    ));
+    let first = &found[0].0;
+    assert_eq!(
+        (first.width, first.hints.caching, first.file.as_deref(), first.line),
+        (8, Caching::L2Only, Some("k.cu"), Some(4))
+    );
+    assert_eq!([0, 2, 3].map(|lane| found[1].2.addresses().unwrap()[lane]), [X, X + 999, X + 40]);
+    assert_eq!((found[2].0.space, found[2].3), (Space::Shared, 0b10));
+}
+
+#[test]
+fn spills_and_arrivals_come_from_the_code() {
+    let code = r#"LDC R1, c[0x0][0x28]; VIADD R1, R1, 0xfffffff0; MOV R4, 0x3; STL [R1+0x4], R4 (*"SpillRefill"*); STL [R1+0x8], R0
+                  LDL R5, [R1+0x4] (*"SpillRefill"*); BAR.ARV R5, 0x40; BAR.SYNC 0x0; EXIT"#;
+    let found = records(&follow(
+        code,
+        &[],
+        &[event(Kind::Local, 4, ALL, &[0xff_faf8, 0]), event(Kind::Barrier, 7, ALL, &[0, 0]), exit(8, ALL)],
+    ));
+    let stack = |at: usize| (found[at].0.operation, found[at].2.addresses().unwrap()[0]);
+    assert_eq!(
+        [0, 1, 2].map(stack),
+        [(Operation::Store, 0xff_faf4), (Operation::Store, 0xff_faf8), (Operation::Load, 0xff_faf4)]
+    );
+    let barriers = [(Some(3), Some(64), false), (Some(0), None, true)].map(|(id, threads, waits)| Operation::Barrier {
+        id,
+        threads,
+        waits,
+    });
+    assert_eq!([found[3].0.operation, found[4].0.operation], barriers);
+}
+
+#[test]
+fn a_copy_through_l1_takes_a_wavefront_for_each_line() {
+    let wavefronts = |modifier: &str, source: [u64; 2]| {
+        let code = format!("LDGSTS.E{modifier} [R4], desc[UR4][R2.64]; LDGDEPBAR; DEPBAR.LE SB0, 0x0; EXIT");
+        let ended =
+            follow(&code, &[], &[event(Kind::AsyncCopy, 0, ALL, &[source[0], source[1], 0x400, 4]), exit(3, ALL)]);
+        assert_eq!(operations(&ended)[1..3], [Operation::AsyncCommit, Operation::AsyncWait { pending: 0 }]);
+        let total = &json(&["run", &ended.path])["total"];
+        [&total["global"]["load"]["requests"], &total["shared"]["wavefronts"]].map(|count| count.as_u64().unwrap())
+    };
+    assert_eq!(
+        [wavefronts("", [X, 4]), wavefronts("", [X, 16]), wavefronts(".BYPASS", [X, 16]), wavefronts("", [0, 0])],
+        [[1, 1], [1, 4], [1, 1], [0, 1]]
+    );
+}
+
+#[test]
+fn polling_is_kept_as_one_load() {
+    let code = ".L0:; LDG.E.STRONG.SYS R4, desc[UR4][R2.64]; ISETP.NE.AND P0, PT, R4, RZ, PT; @P0 BRA `(.L0); EXIT";
+    assert_eq!(count(code, &[], &[vec![global(0, ALL, X); 500], vec![exit(3, ALL)]].concat()), (4, true));
+}
+
+/// The tile's row comes through shared memory, and the descriptor is the argument at 64.
+fn tensor_copy(row: &[u64]) -> Ended {
+    let code = "LDS R4, [UR8]; ULDC.64 UR4, c[0x0][0x210]; UIADD3.64 UR4, UR4, 0x40, URZ; UMOV UR9, 0x800; UMOV UR10, 0x20; R2UR UR11, R4
+                ELECT P0, URZ, PT; VOTEU.ANY UP0, P0; @UP0 UTMALDG.2D [UR8], [UR4]
+                .L0:; SYNCS.PHASECHK.TRANS64.TRYWAIT P1, [UR9], R0; @!P1 BRA `(.L0); UBLKCP.G.S [UR4], [UR8], UR6; EXIT";
+    let mut arguments = vec![ARGUMENTS_ADDRESS as u32, (ARGUMENTS_ADDRESS >> 32) as u32];
+    arguments.resize(16, 0);
+    arguments.extend([X as u32, 0, 7 << 7 | 1 << 4, 64, 0, 0, 0, 0, 255, 99, 0, 0, 0, 15 << 24, 7]);
+    follow(
+        code,
+        &arguments,
+        &[
+            event(Kind::Shared, 0, ALL, &[&[0x400, 0], row].concat()),
+            event(Kind::Bulk, 11, 1, &[X, 512, 0]),
+            exit(12, ALL),
+        ],
+    )
+}
+
+#[test]
+fn tensor_copies_are_worked_out() {
+    let ended = tensor_copy(&[96]);
+    let (found, expected) = (
+        records(&ended),
+        [Operation::BulkLoad, Operation::AsyncCommit, Operation::AsyncWait { pending: 0 }, Operation::BulkStore],
+    );
+    assert_eq!((&operations(&ended)[1..5], marks(&ended).traffic_missing), (&expected[..], false));
+    assert_eq!(found[1].2, Operand::Range { address: X + 96 * 1024 + 128, bytes: 64, rows: 4, pitch: 1024 });
+    assert_eq!(found[4].2, Operand::Range { address: X, bytes: 512, rows: 1, pitch: 0 });
+}
+
+#[test]
+fn missing_traffic_withholds_rates_and_cycles() {
+    let ended = tensor_copy(&[]);
+    assert!(ended.stderr.contains("traffic is missing from 1 kernel"), "{ended:?}");
+    let text = succeeds(&["run", &ended.path, "--why", "--misses"]);
+    assert!(
+        text.contains("UTMALDG was not seen")
+            && text.contains("bulk stores")
+            && !text.contains("DRAM")
+            && !text.contains("Time"),
+        "{text}"
+    );
+    let report = json(&["run", &ended.path]);
+    let kernel = &report["kernels"][0];
+    assert!(
+        kernel["cycles"].is_null()
+            && kernel["l2"]["read"]["hit"].is_null()
+            && kernel["nsight"].get("sm__cycles_active.max").is_none()
+    );
+    assert!(
+        kernel["global"]["bulk_store"]["requests"] == 1
+            && report["total"]["cycles"] == 0
+            && report["total"]["kernels_withheld"] == 1
+    );
+    let column = &json(&["compare", &ended.path, &ended.path])["columns"][0];
+    assert!(column["cycles"].is_null() && column["dram_write_bytes"].is_null() && column["warp_instructions"] == 13);
+}
