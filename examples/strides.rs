@@ -1,5 +1,7 @@
 //! Writes a trace of strided loads, and asks what each stride costs.
 
+use std::io::Write;
+
 use warpsim::{
     Config, Result, Simulation, Trace,
     trace::{Instruction, Launch, Operand, Operation, Space, TraceWriter},
@@ -26,13 +28,13 @@ fn strided_loads(stride: u64) -> Result<Trace> {
     writer.finish()
 }
 
-fn main() -> Result<()> {
-    let config = Config::preset("h100")?;
-    println!("stride  efficiency  DRAM MiB  cycles");
+fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let (config, mut out) = (Config::preset("h100")?, std::io::stdout());
+    writeln!(out, "stride  efficiency  DRAM MiB  cycles")?;
     for stride in [1, 2, 4, 8, 16, 32] {
         let total = Simulation::new(&strided_loads(stride)?, &config).run()?.total;
         let (efficiency, mebibytes) = (total.counters.global.load.efficiency(), total.counters.dram.read_bytes >> 20);
-        println!("{stride:6}  {:9.1}%  {mebibytes:8}  {:6}", 100.0 * efficiency, total.cycles);
+        writeln!(out, "{stride:6}  {:9.1}%  {mebibytes:8}  {:6}", 100.0 * efficiency, total.cycles)?;
     }
     Ok(())
 }

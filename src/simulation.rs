@@ -65,13 +65,18 @@ impl<'a> Simulation<'a> {
 
     pub(crate) fn run_with(&self, progress: Progress, sink: Option<TransferSink>) -> Result<Report> {
         let watch = Watch { dram_transfers: sink.is_some(), ..self.watch.clone() };
-        Ok(self.run_watching(&watch, Relay { progress, sink: sink.unwrap_or(&mut |_| Ok(())), before: 0, all: 0 })?.0)
+        Ok(self
+            .run_watching(
+                &watch,
+                Relay { progress, sink: sink.unwrap_or(&mut |_| Ok(())), is_muted: false, before: 0, all: 0 },
+            )?
+            .0)
     }
 
     /// Returns no journal if the trace lacks the block.
     pub(crate) fn follow(&self, followed: Followed, progress: Progress) -> Result<(Report, Option<Box<Journal>>)> {
         let watch = Watch { followed: Some(followed), ..Watch::default() };
-        self.run_watching(&watch, Relay { progress, sink: &mut |_| Ok(()), before: 0, all: 0 })
+        self.run_watching(&watch, Relay { progress, sink: &mut |_| Ok(()), is_muted: false, before: 0, all: 0 })
     }
 
     /// Each launch to run, and whether it is reported.
@@ -100,6 +105,7 @@ impl<'a> Simulation<'a> {
                     gpu.copy_from_host(address, bytes);
                 }
             }
+            relay.is_muted = !is_reported || kernel.launch().marks.traffic_missing;
             let arrays = if watch.accounts { host.arrays_at(index) } else { &[] };
             let (mut report, mut observations) =
                 gpu.run(&kernel, arrays, &mut relay).map_err(|error| kernel.blame(error))?;
@@ -130,6 +136,8 @@ pub(crate) fn cores() -> usize {
 struct Relay<'a> {
     progress: Progress<'a>,
     sink: TransferSink<'a>,
+    /// The sink hears only of launches whose traffic is reported.
+    is_muted: bool,
     /// Records of the kernels so far, and of all.
     before: u64,
     all: u64,
@@ -141,7 +149,7 @@ impl Listener for Relay<'_> {
     }
 
     fn transfers(&mut self, transfers: &[Transfer]) -> Result<()> {
-        (self.sink)(transfers)
+        if self.is_muted { Ok(()) } else { (self.sink)(transfers) }
     }
 }
 

@@ -14,6 +14,13 @@ pub(crate) fn between_commas<'a>(text: &'a str, opening: &str, closing: &str) ->
     text.split(is_between).collect()
 }
 
+/// Launches by number, as in `7`, `3-7` or `100-`.
+pub(crate) fn range(text: &str) -> Option<std::ops::RangeInclusive<u64>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let last = if last.trim().is_empty() { u64::MAX - 1 } else { last.trim().parse().ok()? };
+    Some(first.trim().parse().ok()?..=last).filter(|range| !range.is_empty())
+}
+
 /// Escapes whatever a terminal would obey instead of showing.
 pub(crate) fn printable(text: &str) -> String {
     let obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -49,3 +49,30 @@ fn the_page_of_config_keys_is_current() {
 fn completions_know_the_options() {
     assert!(transcript("warpsim completions bash").contains("--dramsim3-mhz"));
 }
+
+/// Commands that are shown without their output name the reader's own files, for which these stand in.
+#[test]
+fn the_other_commands_in_the_docs_work() {
+    let (folder, root) = (tempfile::tempdir().unwrap(), env!("CARGO_MANIFEST_DIR"));
+    let prepare = format!(
+        "cd {}; mkdir -p traces SM7_QV100; cp -r '{root}/examples' .; from='{root}/tests/fixtures'
+        for name in TRACE kernel.traceg traces/kernel-1.traceg; do cp \"$from/pair_sum.traceg\" $name; done
+        echo kernel-1.traceg > traces/kernelslist.g; echo 'l1.mshr.entries = 32' > small.toml
+        cp \"$from/gpgpusim.config\" SM7_QV100; cp \"$from/lanes.csv\" copy.csv; cp '{root}/fuzz/inputs/profile/valid-raw' profile.csv",
+        folder.path().display()
+    );
+    assert!(transcript(&format!("set -e; {prepare}; echo done")).ends_with("\ndone\n"));
+    let pages = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    let texts = pages
+        .filter(|path| path.extension().is_some_and(|own| own == "md"))
+        .map(|page| fs::read_to_string(page).unwrap());
+    let mut commands = 0;
+    for text in texts.filter(|text| !text.contains("Every command on this page needs a GPU")) {
+        for line in text.lines().filter(|line| line.starts_with("    warpsim ") && !line.ends_with("# needs a GPU")) {
+            let printed = transcript(&format!("cd {}; {line}\necho status $?", folder.path().display()));
+            assert!(printed.ends_with("status 0\n"), "{printed}");
+            commands += 1;
+        }
+    }
+    assert!(commands > 10);
+}

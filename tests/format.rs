@@ -81,6 +81,14 @@ fn write_sample(path: &Path, body: fn(&mut Warp, u64)) -> Trace {
 }
 
 #[test]
+fn version_1_marks_are_kept() {
+    let trace = Trace::open("tests/golden/v1_marks.wtrace").unwrap();
+    let marks =
+        trace.launches().map(|Launch { marks, .. }| [marks.warm_up, marks.cycles_guessed, marks.traffic_missing]);
+    assert_eq!(Vec::from_iter(marks), [[true, false, false], [false, true, false], [false, false, true]]);
+}
+
+#[test]
 fn version_1_files_open_whole() {
     let trace = Trace::open("tests/golden/v1.wtrace").unwrap();
     assert_eq!(trace.version(), 1);

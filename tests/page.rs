@@ -91,6 +91,18 @@ fn a_run_shows_a_thousand_kernels_one_at_a_time() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn a_page_withholds_and_marks_cycles() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "all('#kernels tbody tr').map((row) => row.children[2].textContent.replace(/[0-9,]+/, 'n')), texts('.tiles').includes('guess'),
+        all('#kernels tbody tr')[1].click(), texts('h1'), /cycles|DRAM/.test(texts('.tiles')), texts('article').includes('withheld')";
+    assert_eq!(
+        in_chromium(folder.path(), &["run", "tests/golden/v1_marks.wtrace"], script),
+        "~n, ; true ; incomplete ; false ; true"
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn a_comparison_shows_each_column_in_full() {
     let folder = tempfile::tempdir().unwrap();
     let arguments = ["compare", "traces/h100/overlap_one_warp.wtrace", "--gpu", "h100", "--gpu", "c1060"];

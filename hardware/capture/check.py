@@ -104,7 +104,7 @@ def lists_launches() -> None:
     expect(re.findall(r"^(\d) +twice", ended.stdout, re.MULTILINE) == ["1", "4", "7"], ended)
 
 
-def passes(check: Callable[..., None], *arguments: object) -> bool:
+def passes(check: Callable[..., object], *arguments: object) -> bool:
     try:
         check(*arguments)
     except (AssertionError, RuntimeError) as failure:

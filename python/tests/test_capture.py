@@ -33,4 +33,4 @@ def test_the_library_patches_what_is_chosen_and_drains_its_ring(tmp_path):
     assert (ended.returncode, ended.stdout.split()) == (5, ["other", "patch", "fill", "fill", "unpatch", "other"]), (
         ended
     )
-    assert list(warpsim.run(tmp_path / "k.wtrace").to_pandas()["global.store.requests"]) == [2, 1_000_000]
+    assert list(warpsim.run(tmp_path / "k.wtrace").by_kernel()["global.store.requests"]) == [2, 1_000_000]

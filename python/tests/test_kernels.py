@@ -37,3 +37,14 @@ def test_a_triton_kernel_is_analysed(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     printed = subprocess.check_output([sys.executable, "examples/triton_softmax.py"], text=True)
     assert printed.count(f" {512 * 781:,} ") >= 2 and "row = tl.load(scores" in printed
+
+
+def test_a_lone_source_is_launched_anew_for_each_gpu_and_point(tmp_path):
+    source = tmp_path / "k.cu"
+    source.write_text(
+        "__global__ void k(float* x) {\n#if __CUDA_ARCH__ < 900\nx += 7 * threadIdx.x;\n#endif\nx[threadIdx.x] = 1; }"
+    )
+    kernel = warpsim.Kernel(source, "k", args=["f32[256]"])
+    assert list(warpsim.compare(kernel, gpus=["t4", "h100"]).frame()["store_efficiency"]) == [0.125, 1]
+    swept = warpsim.sweep(warpsim.Pattern("load f32 in[i]"), vary={"grid": [1, 2]})
+    assert list(swept.frame()["load_requests"]) == [1, 2]

@@ -4,7 +4,7 @@ import json
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from ._command import call
+from ._command import File, call, options
 from ._native import Error
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ def run_part(arguments: list[str], start: int, end: int, expected_version: str) 
     return call("sweep", *arguments, "--threads=1", "--part", str(start), str(end))[0]
 
 
-def run_parts(client: "Client", arguments: list[str]) -> str:
+def run_parts(client: "Client", arguments: list[str], output: File | None) -> str:
     """Every part's outcomes, as a JSON list. Dask runs a part again if its worker is lost."""
-    traces, each = json.loads(call("sweep", *arguments, "--shape")[0])
+    # This also refuses an output that cannot be written.
+    traces, each = json.loads(call("sweep", *arguments, *options(output=output), "--shape")[0])
     threads = sum(client.nthreads().values())
     size = -(-traces * each // max(LEAST_PARTS, PARTS_FOR_EACH_THREAD * threads))
     # A part stays within one trace. It is not pure, because the trace's file may have changed since an earlier sweep.

@@ -1,16 +1,18 @@
 """Running, comparing and sweeping."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ._cluster import run_parts
-from ._command import File, Gpu, assignments, call, describe, flatten, gpu_options, options, spell
+from ._command import File, Gpu, assignments, base, call, describe, flatten, gpu_options, options, spell
 from ._native import InputError
 from ._results import Comparison, Report, Sweep
-from ._sources import Kernel, Source, file_name
+from ._sources import Kernel, Pattern, Source, file_name
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,6 +36,22 @@ def trace_paths(sources: Iterable[Traceable], folder: Path) -> list[str]:
         else:
             paths.append(os.path.abspath(source))
     return paths
+
+
+def inputs(sources: Sequence[Traceable], folder: Path, is_sweep: bool) -> list[str]:
+    """A lone pattern or kernel goes to the command as it is, to be launched anew for each GPU and point."""
+    match sources:
+        case [Pattern() as pattern]:
+            _, file, *launch = pattern._command(folder)
+            return [file.removeprefix("--file="), *launch]
+        case [Kernel() as kernel] if not kernel.save:
+            _, file, *launch = replace(kernel, name=kernel.name if is_sweep else "")._command(folder)
+            return [f"{file}@{kernel.name}" if kernel.name and not is_sweep else file, *launch]
+    if any(isinstance(source, Kernel) and Path(source.file).suffix.lower() != ".ptx" for source in sources):
+        warnings.warn(
+            "a Kernel beside other sources is compiled once, for the h100, whatever GPU runs it", stacklevel=3
+        )
+    return trace_paths(sources, folder)
 
 
 def call_with_page(folder: Path, why: bool, *arguments: str) -> tuple[str, Any, str | None]:
@@ -75,7 +93,7 @@ def compare(
     """Runs every source on every GPU. A path may pick launches with `@`, as in "app.wtrace@3-5"."""
     described = [",".join([name, *changes]) for _, name, changes in map(describe, several(gpus))]
     with TemporaryDirectory() as name:
-        arguments = [*trace_paths(sources, Path(name)), *options(gpu=described, threads=threads)]
+        arguments = [*inputs(sources, Path(name), False), *options(gpu=described, threads=threads)]
         return Comparison(*call_with_page(Path(name), why, "compare", *arguments))
 
 
@@ -95,14 +113,17 @@ def sweep(
     A source may also be a sweep's TOML file. `settings` hold at every point. `output` names a CSV or JSON file to write.
     With a Dask `client` its workers run the points, and must see the same files at the same paths.
     """
-    varied = [f"{key}={','.join(map(spell, several(values)))}" for key, values in flatten(vary or {})]
+    lists = {key: several(values) for key, values in flatten(vary or {})}
+    if client is not None and "gpu" in lists:
+        lists["gpu"] = [base(each)[1] for each in lists["gpu"]]
+    varied = [f"{key}={','.join(map(spell, values))}" for key, values in lists.items()]
     chosen = options(vary=varied, set=assignments(settings), baseline=assignments(baseline), kernel=several(kernels))
     # Workers on other machines share the working folder far more often than the temporary one.
     is_shared = client is not None and any(isinstance(source, Source) for source in sources)
     with TemporaryDirectory(prefix=".warpsim-", dir=os.getcwd() if is_shared else None) as name:
-        arguments = [*trace_paths(sources, Path(name)), *([] if gpu is None else gpu_options(gpu)), *chosen]
+        arguments = [*inputs(sources, Path(name), True), *([] if gpu is None else gpu_options(gpu)), *chosen]
         if client is not None:
             parts = Path(name, "parts.json")
-            parts.write_text(run_parts(client, arguments), encoding="utf-8")
+            parts.write_text(run_parts(client, arguments, output), encoding="utf-8")
             arguments += options(join=parts)
         return Sweep(*call_with_page(Path(name), True, "sweep", *arguments, *options(output=output, threads=threads)))

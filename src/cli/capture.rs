@@ -56,10 +56,7 @@ fn kernel_name(text: &str) -> std::result::Result<String, &'static str> {
 }
 
 fn launches(text: &str) -> std::result::Result<RangeInclusive<u64>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let last = if last.trim().is_empty() { Ok(u64::MAX - 1) } else { last.trim().parse() };
-    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("write a number or a rising range, as in 7, 3-7 or 100-")
+    crate::text::range(text).ok_or("write a number or a rising range, as in 7, 3-7 or 100-")
 }
 
 fn listing(listed: &[Listed]) -> String {

@@ -53,6 +53,11 @@ impl Explain {
             self.kernels.select(&trace)?
         };
         let kernel = trace.kernel(launches[launches.len() - 1])?;
+        if kernel.launch().marks.traffic_missing {
+            return Err(kernel.blame(Error::input(
+                "some of its traffic is missing, so hits and times are withheld; `warpsim dump` prints its records",
+            )));
+        }
         let block = kernel.blocks_from(self.block.unwrap_or(0)).next().transpose()?;
         let missing = || {
             kernel.blame(Error::input(format!(

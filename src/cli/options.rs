@@ -19,20 +19,20 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct GpuOptions {
-    /// A built-in GPU; `warpsim gpus` lists them
+    /// A built-in GPU, as `warpsim gpus` lists them, or a config file
     #[arg(long, value_name = "NAME", default_value = "h100")]
     gpu: String,
     /// A TOML file or a gpgpusim.config that describes the GPU, instead of --gpu
     #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
     config: Option<PathBuf>,
-    /// Change one setting, as in l1.size=64KiB; can be repeated
+    /// Change one setting, as in l1.size=64KiB, which shared memory comes out of; can be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
 
 #[derive(Args)]
 pub(super) struct KernelOptions {
-    /// Only these launches: an index from 0, a range such as 3-7, or part of a name; can be repeated
+    /// Only these launches: a number from 0, ranges such as 3-7,9 or 100-, or part of a name; can be repeated
     #[arg(long, value_name = "WHICH")]
     pub kernel: Vec<String>,
 }
@@ -60,7 +60,7 @@ pub(super) struct PatternOptions {
     /// Threads in a block [default: 32]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
     block: Option<[u32; 3]>,
-    /// Registers for each thread [default: 16]
+    /// Registers for each thread [default: 16, or what ptxas gives a CUDA kernel]
     #[arg(long, value_name = "N")]
     registers: Option<u32>,
     /// Shared memory for each block [default: what the shared arrays take]
@@ -150,7 +150,7 @@ impl KernelArguments {
 impl GpuOptions {
     /// The user's settings come after `defaults`.
     pub(super) fn load(&self, defaults: &[&str]) -> Result<Config> {
-        let base = self.config.as_ref().map_or_else(|| Config::preset(&self.gpu), Config::load)?;
+        let base = self.config.as_ref().map_or_else(|| Config::named(&self.gpu), Config::load)?;
         if let Some(losses) = base.losses() {
             let (path, unread) = (text::printable(base.name()), text::counted(losses.unread.len() as u64, "option"));
             host::warn(format!("the config is approximated, with {unread} left out; see `warpsim gpus {path}`"));

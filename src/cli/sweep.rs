@@ -35,7 +35,7 @@ pub(super) struct Sweep {
     /// Normalise each point to the one with this value instead; can be repeated [default: every key's first]
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     baseline: Vec<(String, String)>,
-    /// A built-in GPU [default: h100]
+    /// A built-in GPU or a config file [default: h100]
     #[arg(long, value_name = "NAME")]
     gpu: Option<String>,
     /// A file that describes the GPU, instead of --gpu
@@ -125,8 +125,12 @@ impl Sweep {
                 .chain(plan.launch.files()),
             self.output.iter().chain(&self.html),
         )?;
-        let checkpoint =
-            self.output.as_deref().filter(|_| self.parts.join.is_none()).map(Checkpoint::open).transpose()?;
+        let checkpoint = self
+            .output
+            .as_deref()
+            .filter(|_| self.parts.join.is_none() && !self.parts.shape)
+            .map(Checkpoint::open)
+            .transpose()?;
         let mut sweep = sweep::Sweep::new(&plan)?;
         (sweep.threads, sweep.checkpoint) = (self.threads.map_or_else(cores, usize::from), checkpoint.as_ref());
         let run = |points| sweep.run(points, &progress::bar("importing"), &progress::bar("sweeping"));

@@ -113,7 +113,8 @@ impl Config {
     /// How far it can be trusted, as reports say it.
     pub(crate) fn basis(&self) -> &'static str {
         match self.is_checked_against_hardware() {
-            true => "preset checked against hardware",
+            true if self.name == self.settings.preset => "preset checked against hardware",
+            true => "changed from a preset checked against hardware",
             false if self.losses().is_some() => "config imported from GPGPU-Sim",
             false => "preset built from documents",
         }

@@ -88,9 +88,8 @@ impl<'a> Opcode<'a> {
             "BAR" => control(self.barrier(immediates)),
             "MEMBAR" if !self.has("CTA") => control(Operation::Fence),
             "EXIT" => control(Operation::Exit),
-            "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TXD" | "SULD" | "SUST" | "SUATOM" | "SURED" => {
-                Meaning::Unmodelled
-            }
+            "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TXD" | "SULD" | "SUST" | "SUATOM" | "SURED"
+            | "LDGMC" => Meaning::Unmodelled,
             "REPLAY_START" | "REPLAY_END" => Meaning::Marker,
             _ => Meaning::Arithmetic { class: self.class(), tensor_work: self.tensor_work() },
         }

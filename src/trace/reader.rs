@@ -120,16 +120,15 @@ impl Trace {
         Kernel::open(self, index, self.kernels.get(index).ok_or_else(missing)?)
     }
 
-    /// The indices of the launches that any of `selectors` names: an index (`3`), a range of them
-    /// (`3-7`) or part of a name, in any letter case. No selector selects all but those that only warm up.
+    /// The indices of the launches that any of `selectors` names: an index (`3`), ranges of them
+    /// (`3-7,9-`) or part of a name, in any letter case. No selector selects all but those that only warm up.
     pub(crate) fn select(&self, selectors: &[String]) -> Result<Vec<usize>> {
         let mut chosen = Vec::from_iter(self.launches().map(|launch| selectors.is_empty() && !launch.marks.warm_up));
         for selector in selectors {
-            let wanted = selector.trim().to_lowercase();
-            let (first, last) = wanted.split_once('-').unwrap_or((&wanted, &wanted));
-            let matches = |&(index, launch): &(usize, &Launch)| match (first.parse(), last.parse()) {
-                (Ok(first), Ok(last)) => (first..=last).contains(&index),
-                _ => launch.is_named(&wanted),
+            let ranges: Option<Vec<_>> = selector.split(',').map(crate::text::range).collect();
+            let matches = |&(index, launch): &(usize, &Launch)| match &ranges {
+                Some(ranges) => ranges.iter().any(|range| range.contains(&(index as u64))),
+                None => launch.is_named(selector),
             };
             if self.launches().enumerate().filter(matches).map(|(index, _)| chosen[index] = true).count() == 0 {
                 let path = self.path.display();

@@ -157,6 +157,29 @@ fn a_copy_through_l1_takes_a_wavefront_for_each_line() {
 fn polling_is_kept_as_one_load() {
     let code = ".L0:; LDG.E.STRONG.SYS R4, desc[UR4][R2.64]; ISETP.NE.AND P0, PT, R4, RZ, PT; @P0 BRA `(.L0); EXIT";
     assert_eq!(count(code, &[], &[vec![global(0, ALL, X); 500], vec![exit(3, ALL)]].concat()), (4, true));
+    // A search in which the first lane stays put.
+    let search = (1..=100).map(|round| event(Kind::Global, 0, ALL, &[X, 4 * round])).chain([exit(3, ALL)]);
+    assert_eq!(count(code, &[], &Vec::from_iter(search)), (301, false));
+    assert_eq!(
+        count(&code.replace(".STRONG.SYS", ""), &[], &[vec![global(0, ALL, X); 5], vec![exit(3, ALL)]].concat()),
+        (16, false)
+    );
+}
+
+#[test]
+fn lanes_that_spin_beside_the_others_do_not_hold_them_up() {
+    let code = "S2R R4, SR_TID.X; ISETP.NE.AND P0, PT, R4, RZ, PT; MOV R5, RZ; @P0 BRA `(.L1)
+                .L0:; @!P0 LDS R5, [RZ]; ISETP.EQ.AND P1, PT, R5, RZ, PT; @P1 BRA `(.L0); .L1:; STS [RZ], R4; EXIT";
+    let store = |mask| event(Kind::Shared, 7, mask, &[0, 0]);
+    assert!(count(code, &[], &[store(!1), event(Kind::Shared, 4, 1, &[0, 0, 1]), store(1), exit(8, ALL)]).0 < 20);
+}
+
+#[test]
+fn events_that_fit_nowhere_count_as_missing_traffic() {
+    let child = Event { block_and_warp: (9, 0), ..global(0, ALL, X) };
+    for stray in [child, global(0, ALL, X)] {
+        assert!(marks(&follow("NEWLOAD R0, [R2]; EXIT", &[], &[stray, exit(1, ALL)])).traffic_missing);
+    }
 }
 
 /// The tile's row comes through shared memory, and the descriptor is the argument at 64.
@@ -214,6 +237,9 @@ fn missing_traffic_withholds_rates_and_cycles() {
             && report["total"]["cycles"] == 0
             && report["total"]["kernels_withheld"] == 1
     );
+    assert!(refuses(&["explain", &ended.path]).contains("withheld"));
+    let export = format!("{}.dram", ended.path);
+    assert!(refuses(&["run", &ended.path, "--ramulator", &export]).contains("no request reached DRAM"));
     let column = &json(&["compare", &ended.path, &ended.path])["columns"][0];
     assert!(column["cycles"].is_null() && column["dram_write_bytes"].is_null() && column["warp_instructions"] == 13);
 }

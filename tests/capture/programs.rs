@@ -234,3 +234,10 @@ fn what_is_missing_is_named() {
     assert!(refuses(&["capture", "--list", "--launches", "7-3", "true"]).contains("rising"));
     assert!(refuses(&["capture", "-o", "Cargo.toml", "cat", "Cargo.toml"]).contains("is the input too"));
 }
+
+#[test]
+fn ignored_signals_stay_ignored() {
+    let rig = Rig::start_after("trap '' HUP;", CODE, "");
+    run_kernel(&mut rig.process(), "add");
+    assert_eq!(rig.end("kill -HUP $$; echo alive").stdout, "alive\n");
+}

@@ -47,7 +47,7 @@ impl Wavefronts {
         total
     }
 
-    /// An asynchronous copy that goes through L1 brings one of its source `lines` at a time.
+    /// An asynchronous copy that goes through L1 takes at least a pass for each of its source `lines`.
     pub(super) fn of_copy(
         instruction: &Instruction,
         lines: &[u64; LANES],
@@ -55,20 +55,13 @@ impl Wavefronts {
         base: u64,
         config: &SharedConfig,
     ) -> Self {
-        if instruction.hints.caching == Caching::L2Only {
-            return Self::of(instruction, lanes, base, config);
-        }
-        let from_line = |first: usize| {
-            let mask =
-                ones(lanes.mask).filter(|&lane| lines[lane] == lines[first]).fold(0, |mask, lane| mask | 1 << lane);
-            Self::of(instruction, &Lanes { mask, layout: lanes.layout.clone() }, base, config)
+        let banks = Self::of(instruction, lanes, base, config);
+        let least = if instruction.hints.caching == Caching::L2Only {
+            0
+        } else {
+            first_of_equals(lines, lanes.mask).count_ones()
         };
-        let parts = ones(first_of_equals(lines, lanes.mask)).map(from_line);
-        parts.fold(Self::default(), |sum, part| Self {
-            taken: sum.taken + part.taken,
-            ideal: sum.ideal + part.ideal,
-            repeats: 0,
-        })
+        Self { taken: banks.taken.max(least), ideal: banks.ideal.max(least), ..banks }
     }
 }
 

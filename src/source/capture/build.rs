@@ -70,7 +70,7 @@ fn compile(nvcc: &Path, headers: &Path, libraries: &Path, folder: &Path) -> Resu
         toolkit::output(command.current_dir(folder).arg("-I").arg(headers)).map_err(|why| {
             let (nvcc, why) = (nvcc.display(), &why[..why.floor_char_boundary(2000)]);
             Error::input(format!(
-                "{nvcc} could not build the capture library, which takes CUDA 12.3 or later and g++:\n{}",
+                "{nvcc} could not build the capture library, which takes CUDA 12.5 or later and g++:\n{}",
                 why.trim_end()
             ))
         })

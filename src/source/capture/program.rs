@@ -37,7 +37,6 @@ impl Program {
         let failed = |cause| Error::writing(&socket, cause);
         let listener = UnixListener::bind(&socket).map_err(failed)?;
         listener.set_nonblocking(true).map_err(failed)?;
-        let signals = SignalsInfo::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]).map_err(failed)?;
         let mut program = Command::new(&command[0]);
         program.args(&command[1..]).env("CUDA_INJECTION64_PATH", &tools.library);
         program.env("WARPSIM_CAPTURE_SOCKET", &socket).env("WARPSIM_CAPTURE_PATCHES", &tools.patches);
@@ -46,6 +45,8 @@ impl Program {
         }
         let child =
             program.spawn().map_err(|cause| Error::input(format!("cannot run {}: {cause}", command[0].display())))?;
+        // Only now, so that the program inherits what nohup has ignored.
+        let signals = SignalsInfo::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]).map_err(failed)?;
         Ok(Self { child, listener, signals, setting: Arc::new(setting) })
     }
 

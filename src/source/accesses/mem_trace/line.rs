@@ -88,12 +88,16 @@ pub(super) fn launch(line: &str) -> Result<(u64, u64, Launch)> {
     // The name may hold anything, so the fields are sought after it.
     let (name, fields) = rest.split_at(rest.rfind(" - grid launch id ").ok_or_else(damaged)?);
     let field = |key: &str| Some(fields.split_once(key)?.1.split_whitespace().next()?.as_bytes());
-    let size = |key| field(key).and_then(triple).ok_or_else(damaged);
+    // Some copies of the tool print no dimensions.
+    let has_sizes = fields.contains(" size ");
+    let size = |key| if has_sizes { field(key).and_then(triple).ok_or_else(damaged) } else { Ok([0; 3]) };
     let small = |key| number(field(key)?)?.try_into().ok();
     let mut launch = Launch::new(name.trim(), size("grid size ")?, size("block size ")?);
     (launch.registers, launch.shared_bytes) = (small("nregs "), small("shmem "));
     launch.stream = field("stream id ").and_then(|id| Tokens(id).decimal("").ok()).map(|id| id as u64);
-    launch.check()?;
+    if has_sizes {
+        launch.check()?;
+    }
     let context = head.split_once("CTX ").and_then(|(_, context)| number(context.as_bytes()));
     Ok((context.unwrap_or(0), field("grid launch id ").and_then(number).ok_or_else(damaged)?, launch))
 }

@@ -27,7 +27,7 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
 
 void on_copy(const Sanitizer_MemcpyData& copy) {
     if (copy.direction == SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE || copy.direction == SANITIZER_MEMCPY_DIRECTION_DEVICE_TO_DEVICE)
-        the<Copies>().add(copy.dstAddress, copy.size);
+        the<Copies>().add(copy.dstAddress, copy.height > 1 ? copy.width + (copy.height * std::max<uint64_t>(copy.depth, 1) - 1) * copy.dstPitch : copy.size);
 }
 
 void on_fill(const Sanitizer_MemsetData& fill) {
@@ -132,8 +132,9 @@ void callback(void*, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, c
 }
 
 Link& connect_once() {
-    // A forked child would keep the socket open, and has no GPU.
+    // A forked child would keep its parent's socket open.
     [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { the<Link>().leave(); });
+    the<Link>().join();
     return the<Link>();
 }
 

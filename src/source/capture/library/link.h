@@ -12,6 +12,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 enum class Message : uint32_t { Question, Code, Launch, Words, Allocated, Copied, RangeOpened, RangeClosed, Profiling, Failure, Forecast };
@@ -25,7 +26,8 @@ struct Answer {
 
 // Once warpsim has gone, messages are dropped and no launch is traced.
 class Link {
-    std::atomic<int> socket_;
+    std::atomic<int> socket_{-1};
+    pid_t process_ = 0;
     std::mutex sending_;
 
     void write(const void* bytes, size_t count) {
@@ -40,7 +42,11 @@ public:
     std::atomic<uint64_t> quiet_until{0}, changes{0};
     std::mutex asking;
 
-    Link() : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    // Once in each process, forked ones too.
+    void join() {
+        std::lock_guard lock(asking);
+        if (std::exchange(process_, getpid()) == getpid()) return;
+        socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
         sockaddr_un address{AF_UNIX, {}};
         if (const char* path = getenv("WARPSIM_CAPTURE_SOCKET")) strncpy(address.sun_path, path, sizeof address.sun_path - 1);
         if (connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) leave();

@@ -11,7 +11,7 @@ use walk::{Goal, Walker};
 
 use super::{
     code::{Code, Role},
-    event::{self, Event},
+    event::{self, Event, Kind},
     recording::Recording,
 };
 use crate::{
@@ -35,10 +35,10 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
     let (mut events, mut open_block, mut polling) = (events.sorted.sorted()?, None, Polling::default());
     while let Some([key]) = events.key() {
         let (block, warp) = event::block_and_warp(key);
-        if warp >= launch.warps() {
-            return Err(Error::input(
-                "an event came from outside its grid; kernels that launch kernels cannot be captured",
-            ));
+        if warp >= launch.warps() || block >= launch.blocks() {
+            walker.scribe.note_missing("the kernels that it launches");
+            events.take_group(|_, _| Ok(()))?;
+            continue;
         }
         if open_block.replace(block) != Some(block) {
             walker.scribe.writer.begin_block(block)?;
@@ -53,7 +53,12 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
             let is_reportable = |&at: &usize| matches!(code.statements[at].role, Role::Reported | Role::Stack { .. });
             match code.index_of(event.pc.into()) {
                 None => walker.scribe.foreign_event(event),
-                Some(at) if !is_reportable(&at) => Ok(()),
+                Some(at) if !is_reportable(&at) => {
+                    if event.kind() == Kind::Global {
+                        walker.scribe.note_missing(&code.statements[at].mnemonic);
+                    }
+                    Ok(())
+                }
                 Some(at) if polling.is_repeat(at, &code.statements[at], event) => {
                     walker.load(at, event);
                     Ok(())

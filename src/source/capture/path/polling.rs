@@ -5,17 +5,20 @@ use hashbrown::HashMap;
 use crate::{
     source::capture::{
         code::{Index, Statement},
-        event::Event,
+        event::{Event, Kind},
     },
     trace::{Caching, KernelWriter, Operation},
 };
 
+/// A base address, and a checksum of the lanes.
+type Place = (u64, u32);
+
 #[derive(Default)]
 pub(super) struct Polling {
     /// The warp's latest event, if a decision depends on what it read.
-    previous: Option<(Index, u32, u64)>,
+    previous: Option<(Index, Place)>,
     /// Where each such statement of the warp's last read what others may write.
-    places: HashMap<Index, u64>,
+    places: HashMap<Index, Place>,
     has_dropped: bool,
     has_kept: bool,
 }
@@ -36,14 +39,14 @@ impl Polling {
     /// Whether the event only repeats the one before, and can be dropped.
     #[inline]
     pub(super) fn is_repeat(&mut self, at: Index, statement: &Statement, event: &Event) -> bool {
-        let own = statement.computation.as_ref().map(|_| (at, event.mask, event.base));
-        let is_alike = std::mem::replace(&mut self.previous, own) == own;
-        if own.is_none() {
+        let may_poll = statement.computation.is_some() && (event.kind() == Kind::Shared || is_volatile(statement));
+        let own = may_poll.then(|| (at, (event.base, crc32fast::hash(event.shape))));
+        let (is_alike, Some((_, place))) = (std::mem::replace(&mut self.previous, own) == own, own) else {
             return false;
-        }
+        };
         let is_repeat = is_alike && statement.instruction().is_some_and(|own| own.operation == Operation::Load);
         self.has_dropped |= is_repeat;
-        self.has_kept |= !is_repeat && is_volatile(statement) && self.places.insert(at, event.base) == Some(event.base);
+        self.has_kept |= !is_repeat && is_volatile(statement) && self.places.insert(at, place) == Some(place);
         is_repeat
     }
 

@@ -224,6 +224,10 @@ impl<'a, 'w> Scribe<'a, 'w> {
         self.access(Outcome::Extra(operation, space, event.width()), event.mask, event)
     }
 
+    pub(super) fn note_missing(&mut self, what: &'a str) {
+        self.missing.insert(what);
+    }
+
     fn note_foreign_code(&mut self) {
         self.writer.marks().cycles_guessed = true;
         self.writer.note("It calls functions that were compiled apart. Their arithmetic is missing, and so are the accesses of printf and malloc.");

@@ -118,7 +118,7 @@ impl<'a, 'w> Walker<'a, 'w> {
         let ahead = self.code.statements[group.at..].iter().position(|statement| statement.role != Role::Plain);
         self.scribe.lose_track(group.at + ahead.unwrap_or(0));
         let lanes = if self.code.statements[goal.at].is_guarded() { group.lanes } else { group.lanes & goal.lanes };
-        self.registers.forget(lanes);
+        self.registers.forget(group.lanes);
         self.place(group.at, group.lanes & !lanes);
         self.place(self.routes.start_of_run(goal.at), lanes);
     }
@@ -141,6 +141,13 @@ impl<'a, 'w> Walker<'a, 'w> {
                 return Ok(());
             }
             match statement.role {
+                // Lanes that only go along may yet report it.
+                Role::Reported
+                    if lanes & goal.lanes == 0
+                        && let Some(load) = &statement.computation =>
+                {
+                    load.load(&mut self.registers, lanes, std::iter::empty());
+                }
                 Role::Plain | Role::Reported | Role::Trap => {}
                 Role::Branch { .. } | Role::Indirect { .. } => {
                     self.scribe.run_to(at + 1);
