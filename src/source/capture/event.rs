@@ -65,7 +65,8 @@ impl<'a> RingEvent<'a> {
 
     /// Sorts by block and warp.
     pub(super) fn key(&self) -> u64 {
-        (self.words[2] % (1 << 48)) << WARP_BITS | (self.words[2] >> 48) % (1 << WARP_BITS)
+        let (block, warp) = (self.words[2] % (1 << 48), (self.words[2] >> 48) % (1 << WARP_BITS));
+        block << WARP_BITS | warp
     }
 
     pub(super) fn payload(&self) -> &'a [u64] {

@@ -61,7 +61,9 @@ impl Program {
                 thread::spawn(move || {
                     let listened = process::listen(processes, &socket, &setting, &news);
                     drop(socket);
-                    _ = listened.map_err(|error| news.send(News::Failure(error)));
+                    if let Err(error) = listened {
+                        _ = news.send(News::Failure(error));
+                    }
                 });
                 processes += 1;
             }

@@ -44,6 +44,8 @@ class Launches {
     std::atomic<uint64_t> count_{0};
     // Guarded by the link's `asking`.
     std::unordered_set<std::string> never_traced_;
+    // Another context's launch may ask before one with a lower number.
+    uint64_t quiet_from_ = 0;
 
     std::recursive_mutex& turn_of(CUcontext context) {
         std::lock_guard lock(mutex_);
@@ -53,9 +55,9 @@ class Launches {
     Answer ask(Message kind, std::vector<uint64_t> numbers, const char* function, const Module* module = nullptr) {
         Link& link = the<Link>();
         uint64_t number = numbers[0];
-        if (number < link.quiet_until || !link.is_open()) return {Answer::Skip};
         std::lock_guard lock(link.asking);
-        if (never_traced_.count(function)) return {Answer::Skip};
+        bool is_quiet = quiet_from_ <= number && number < link.quiet_until;
+        if (is_quiet || !link.is_open() || never_traced_.count(function)) return {Answer::Skip};
         uint64_t changes = link.changes;
         link.send(kind, numbers, function);
         Answer answer = link.receive();
@@ -64,7 +66,7 @@ class Launches {
             answer = link.receive();
         }
         if (answer.verdict == Answer::SkipFunction) never_traced_.insert(function);
-        if (number != ANY_NUMBER) link.quiet_until = answer.quiet_until;
+        if (number != ANY_NUMBER) quiet_from_ = number, link.quiet_until = answer.quiet_until;
         if (link.changes != changes) link.quiet_until = 0;
         return answer;
     }

@@ -1,8 +1,10 @@
 //! Turns a launch's events into its records, with the arithmetic between them.
 
+mod doubts;
 mod polling;
 mod routes;
 mod scribe;
+mod stretch;
 mod walk;
 
 use polling::Polling;
@@ -36,7 +38,7 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
     while let Some([key]) = events.key() {
         let (block, warp) = event::block_and_warp(key);
         if warp >= launch.warps() || block >= launch.blocks() {
-            walker.scribe.note_missing("the kernels that it launches");
+            walker.scribe.doubts.miss("the kernels that it launches");
             events.take_group(|_, _| Ok(()))?;
             continue;
         }
@@ -55,7 +57,7 @@ pub(super) fn write(recording: &mut Recording, code: &Code, trace: &mut TraceWri
                 None => walker.scribe.foreign_event(event),
                 Some(at) if !is_reportable(&at) => {
                     if event.kind() == Kind::Global {
-                        walker.scribe.note_missing(&code.statements[at].mnemonic);
+                        walker.scribe.doubts.miss(&code.statements[at].mnemonic);
                     }
                     Ok(())
                 }

@@ -1,7 +1,9 @@
-//! Writes a warp's path as records, and keeps count of what had to be guessed or left out.
+//! Writes a warp's path as records.
 
-use std::collections::BTreeSet;
-
+use super::{
+    doubts::Doubts,
+    stretch::{Outcome, fold},
+};
 use crate::{
     Result,
     source::{
@@ -19,38 +21,16 @@ use crate::{
         recorder::pointing_lanes,
         stretches::Stretches,
     },
-    text::{count, excerpt},
-    trace::{Instruction, KernelWriter, Lanes, Operand, Operation, Site, Space},
+    trace::{KernelWriter, Lanes, Operand, Operation, Site, Space},
 };
 
-/// A loop without accesses gets a record this often, so that its folded states recur.
-const CARRIED_INSTRUCTIONS: u32 = 1 << 12;
 /// Where a stack usually ends, for a kernel whose constant bank was not read.
 const STACK_TOP: u32 = 0xff_fc00;
-
-/// How a stretch of code ends.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Outcome {
-    Passed,
-    /// With its last statement's own record.
-    Own(Space),
-    /// With an asynchronous copy that only writes zeros.
-    ZeroFill,
-    Barrier {
-        id: u8,
-        threads: u16,
-        waits: bool,
-    },
-    /// With a record that is no statement of this code.
-    Extra(Operation, Space, u8),
-}
 
 pub(super) struct Scribe<'a, 'w> {
     pub writer: KernelWriter<'w>,
     code: &'a Code,
     observed: &'a Observed,
-    /// For each statement, whether any warp reported it.
-    is_reported: Vec<bool>,
     stretches: Stretches<u8, Outcome>,
     warp: usize,
     /// The statements that the warp has run and that are not folded yet.
@@ -59,12 +39,7 @@ pub(super) struct Scribe<'a, 'w> {
     /// The latest access's lanes, encoded and not.
     shape: (Vec<u8>, Lanes),
     mbarriers: Mbarriers,
-    warp_has_guessed: bool,
-    /// For each statement, one that moves data unseen and can follow it before the next event.
-    leads_to_unseen: Vec<Option<Index>>,
-    branches: u64,
-    guesses: u64,
-    missing: BTreeSet<&'a str>,
+    pub doubts: Doubts<'a>,
 }
 
 impl<'a, 'w> Scribe<'a, 'w> {
@@ -73,23 +48,18 @@ impl<'a, 'w> Scribe<'a, 'w> {
             writer,
             code,
             observed,
-            is_reported: code.statements.iter().map(|statement| observed.has_event_at(statement.pc)).collect(),
             stretches: Stretches::new(Folder::new(), code.statements.len(), 1),
             warp: 0,
             from: 0,
             end: 0,
             shape: (Vec::new(), event::decode(&[])),
             mbarriers: Mbarriers::default(),
-            warp_has_guessed: false,
-            leads_to_unseen: unseen_ahead(code),
-            branches: 0,
-            guesses: 0,
-            missing: BTreeSet::new(),
+            doubts: Doubts::new(code, observed),
         }
     }
 
     pub(super) fn begin_warp(&mut self, warp: usize) {
-        (self.warp, self.from, self.end, self.warp_has_guessed) = (warp, 0, 0, false);
+        (self.warp, self.from, self.end, self.doubts.warp_has_guessed) = (warp, 0, 0, false);
         self.mbarriers = Mbarriers::default();
         self.stretches.end_warp(0);
     }
@@ -216,16 +186,12 @@ impl<'a, 'w> Scribe<'a, 'w> {
                 return self.record(Outcome::Extra(barrier, Space::Global, 0), event.mask, &Operand::None);
             }
             Kind::Bulk => {
-                self.missing.insert("bulk copies in other functions");
+                self.doubts.miss("bulk copies in other functions");
                 return Ok(());
             }
             _ => return Ok(()),
         };
         self.access(Outcome::Extra(operation, space, event.width()), event.mask, event)
-    }
-
-    pub(super) fn note_missing(&mut self, what: &'a str) {
-        self.missing.insert(what);
     }
 
     fn note_foreign_code(&mut self) {
@@ -236,11 +202,11 @@ impl<'a, 'w> Scribe<'a, 'w> {
     /// A statement that raises no event. It is not known whether the `doubtful` lanes execute it.
     pub(super) fn unreported(&mut self, at: Index, registers: &Registers, active: u32, doubtful: u32) -> Result<()> {
         let (statement, lanes) = (&self.code.statements[at], active | doubtful);
-        if lanes == 0 || self.is_reported[at] {
+        if lanes == 0 || self.observed.has_event_at(statement.pc) {
             return Ok(());
         }
         if doubtful != 0 {
-            self.count_branch(at, true);
+            self.doubts.count_branch(at, true);
         }
         let value = |source: &Source| registers.value(*source, lanes);
         match &statement.role {
@@ -251,7 +217,7 @@ impl<'a, 'w> Scribe<'a, 'w> {
             Role::Mark => self.record(Outcome::Own(Space::Global), lanes, &Operand::None)?,
             Role::Arrival { id, threads } => match value(id).zip(value(threads)) {
                 Some((id, threads)) => self.barrier(id, threads, false, lanes)?,
-                None => self.count_branch(at, true),
+                None => self.doubts.count_branch(at, true),
             },
             Role::BarrierWait { address } => {
                 self.writer.marks().cycles_guessed = true;
@@ -264,108 +230,25 @@ impl<'a, 'w> Scribe<'a, 'w> {
             Role::TensorCopy { operands } => {
                 let operands: Option<Vec<_>> = operands.iter().map(value).collect();
                 if let Some(&[low, high, barrier, ref corner @ ..]) =
-                    operands.as_deref().filter(|_| !self.warp_has_guessed)
+                    operands.as_deref().filter(|_| !self.doubts.warp_has_guessed)
                     && self.code.architecture == Some(tensor_map::ARCHITECTURE)
                     && let Some(descriptor) = self.observed.constants_at(u64::from(high) << 32 | u64::from(low))
                     && let Some(map) = TensorMap::decode(descriptor, corner.len())
                 {
                     self.bulk_copy(at, lanes, barrier.into(), &map.ranges(corner))?;
                 } else {
-                    self.missing.insert(&statement.mnemonic);
+                    self.doubts.miss(&statement.mnemonic);
                 }
             }
             Role::Foreign => self.note_foreign_code(),
-            _ => _ = self.missing.insert(&statement.mnemonic),
+            _ => self.doubts.miss(&statement.mnemonic),
         }
         self.end = at + 1;
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn count_branch(&mut self, at: Index, is_guess: bool) {
-        self.branches += 1;
-        self.guesses += u64::from(is_guess);
-        self.warp_has_guessed |= is_guess;
-        if is_guess && let Some(unseen) = self.leads_to_unseen[at] {
-            self.missing.insert(&self.code.statements[unseen].mnemonic);
-        }
-    }
-
-    /// Lanes that were to come to the statement at `ahead` have turned up elsewhere.
-    pub(super) fn lose_track(&mut self, ahead: Index) {
-        let statement = &self.code.statements[ahead];
-        if !self.warp_has_guessed && statement.is_always_reported() && !self.is_reported[ahead] {
-            self.missing.insert(&statement.mnemonic);
-        }
-        self.count_branch(ahead, true);
-    }
-
     pub(super) fn finish(mut self) -> Result<()> {
-        if self.guesses > 0 {
-            let (guesses, branches) = (count(self.guesses), count(self.branches));
-            self.writer.marks().cycles_guessed = true;
-            self.writer.note(&format!(
-                "The data decided {guesses} of its {branches} branches unseen, so some arithmetic is a guess."
-            ));
-        }
-        for what in &self.missing {
-            self.writer.marks().traffic_missing = true;
-            self.writer.note(&format!("The memory traffic of {} was not seen.", excerpt(what, 40)));
-        }
+        self.doubts.write(&mut self.writer);
         self.writer.finish()
     }
-}
-
-fn unseen_ahead(code: &Code) -> Vec<Option<Index>> {
-    let is_unseen = |at: &Index| matches!(code.statements[*at].role, Role::TensorCopy { .. } | Role::Unobservable);
-    let (mut ahead, mut has_changed) =
-        (Vec::from_iter((0..code.statements.len()).map(|at| Some(at).filter(is_unseen))), true);
-    while std::mem::take(&mut has_changed) {
-        for at in (0..ahead.len()).rev().filter(|&at| !code.statements[at].is_always_reported()) {
-            if ahead[at].is_none() {
-                ahead[at] = code.successors(at).find_map(|next| ahead[next]);
-                has_changed |= ahead[at].is_some();
-            }
-        }
-    }
-    ahead
-}
-
-#[cold]
-fn fold(
-    code: &Code,
-    passed: std::ops::Range<Index>,
-    outcome: Outcome,
-    folder: &mut Folder,
-    writer: &mut KernelWriter,
-) -> Result<Option<Site>> {
-    let last = &code.statements[passed.end];
-    for statement in &code.statements[passed] {
-        let (class, tensor_work) = statement.cost();
-        folder.read(&statement.reads);
-        folder.arithmetic(class, tensor_work, &statement.writes);
-    }
-    let own = || last.instruction().cloned().unwrap_or(Instruction::control(Operation::Nothing));
-    let (instruction, reads, writes) = match outcome {
-        Outcome::Passed if folder.instructions() < CARRIED_INSTRUCTIONS => return Ok(None),
-        Outcome::Passed => (Instruction::control(Operation::Nothing), &[][..], &[][..]),
-        Outcome::Extra(operation, space, width) => (Instruction::access(operation, space, width), &[][..], &[][..]),
-        Outcome::Own(space) => (Instruction { space, ..own() }, &last.reads[..], &last.writes[..]),
-        Outcome::ZeroFill => {
-            (Instruction { operation: Operation::Store, space: Space::Shared, ..own() }, &last.reads[..], &[][..])
-        }
-        Outcome::Barrier { id, threads, waits } => {
-            let operation =
-                Operation::Barrier { id: Some(id), threads: Some(threads.into()).filter(|&n| n > 0), waits };
-            (Instruction { operation, ..own() }, &last.reads[..], &[][..])
-        }
-    };
-    folder.read(reads);
-    let (returns_value, is_shared) = (instruction.returns_value(), instruction.space == Space::Shared);
-    let id = writer.instruction(instruction);
-    let site = folder.take(|steps| writer.site(id, steps))?;
-    if returns_value {
-        folder.loaded(is_shared, writes);
-    }
-    Ok(Some(site))
 }

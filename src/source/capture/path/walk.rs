@@ -116,7 +116,7 @@ impl<'a, 'w> Walker<'a, 'w> {
     #[cold]
     fn leap(&mut self, group: Group, goal: Goal) {
         let ahead = self.code.statements[group.at..].iter().position(|statement| statement.role != Role::Plain);
-        self.scribe.lose_track(group.at + ahead.unwrap_or(0));
+        self.scribe.doubts.lose_track(group.at + ahead.unwrap_or(0));
         let lanes = if self.code.statements[goal.at].is_guarded() { group.lanes } else { group.lanes & goal.lanes };
         self.registers.forget(group.lanes);
         self.place(group.at, group.lanes & !lanes);
@@ -196,7 +196,7 @@ impl<'a, 'w> Walker<'a, 'w> {
                 }
                 let costs: Vec<_> =
                     targets.iter().map(|&target| (self.cost_through(at, target, goal), target)).collect();
-                self.scribe.count_branch(at, costs.iter().filter(|(cost, _)| *cost != UNREACHABLE).count() > 1);
+                self.scribe.doubts.count_branch(at, costs.iter().filter(|(cost, _)| *cost != UNREACHABLE).count() > 1);
                 costs.into_iter().min().map_or(self.code.statements.len() - 1, |(_, target)| target)
             }
             _ => at + 1,
@@ -207,7 +207,7 @@ impl<'a, 'w> Walker<'a, 'w> {
                 & (if if_taken == UNREACHABLE { taking } else { 0 } | if if_not == UNREACHABLE { staying } else { 0 });
             (taking, staying) = (taking & !misread, staying & !misread);
             let open = lanes & !taking & !staying;
-            self.scribe.count_branch(at, misread != 0 || open != 0 && if_taken.max(if_not) != UNREACHABLE);
+            self.scribe.doubts.count_branch(at, misread != 0 || open != 0 && if_taken.max(if_not) != UNREACHABLE);
             // With nothing to go by, a body is run and not skipped.
             let takes = if if_taken == if_not { taking != 0 && staying == 0 } else { if_taken < if_not };
             let parts = !self.code.statements[goal.at].is_guarded()

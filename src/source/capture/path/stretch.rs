@@ -1,0 +1,69 @@
+//! Folds a stretch of statements into the steps of the record that ends it.
+
+use crate::{
+    Result,
+    source::{
+        capture::code::{Code, Index},
+        fold::Folder,
+    },
+    trace::{Instruction, KernelWriter, Operation, Site, Space},
+};
+
+/// A loop without accesses gets a record this often, so that its folded states recur.
+const CARRIED_INSTRUCTIONS: u32 = 1 << 12;
+
+/// How a stretch of code ends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Outcome {
+    Passed,
+    /// With its last statement's own record.
+    Own(Space),
+    /// With an asynchronous copy that only writes zeros.
+    ZeroFill,
+    Barrier {
+        id: u8,
+        threads: u16,
+        waits: bool,
+    },
+    /// With a record that is no statement of this code.
+    Extra(Operation, Space, u8),
+}
+
+#[cold]
+pub(super) fn fold(
+    code: &Code,
+    passed: std::ops::Range<Index>,
+    outcome: Outcome,
+    folder: &mut Folder,
+    writer: &mut KernelWriter,
+) -> Result<Option<Site>> {
+    let last = &code.statements[passed.end];
+    for statement in &code.statements[passed] {
+        let (class, tensor_work) = statement.cost();
+        folder.read(&statement.reads);
+        folder.arithmetic(class, tensor_work, &statement.writes);
+    }
+    let own = || last.instruction().cloned().unwrap_or(Instruction::control(Operation::Nothing));
+    let (instruction, reads, writes) = match outcome {
+        Outcome::Passed if folder.instructions() < CARRIED_INSTRUCTIONS => return Ok(None),
+        Outcome::Passed => (Instruction::control(Operation::Nothing), &[][..], &[][..]),
+        Outcome::Extra(operation, space, width) => (Instruction::access(operation, space, width), &[][..], &[][..]),
+        Outcome::Own(space) => (Instruction { space, ..own() }, &last.reads[..], &last.writes[..]),
+        Outcome::ZeroFill => {
+            (Instruction { operation: Operation::Store, space: Space::Shared, ..own() }, &last.reads[..], &[][..])
+        }
+        Outcome::Barrier { id, threads, waits } => {
+            let operation =
+                Operation::Barrier { id: Some(id), threads: Some(threads.into()).filter(|&n| n > 0), waits };
+            (Instruction { operation, ..own() }, &last.reads[..], &[][..])
+        }
+    };
+    folder.read(reads);
+    let (returns_value, is_shared) = (instruction.returns_value(), instruction.space == Space::Shared);
+    let id = writer.instruction(instruction);
+    let site = folder.take(|steps| writer.site(id, steps))?;
+    if returns_value {
+        folder.loaded(is_shared, writes);
+    }
+    Ok(Some(site))
+}
