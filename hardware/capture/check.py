@@ -42,6 +42,7 @@ CASES = [
     ("--launches 7,20-21", "threads", "add " * 3),
     ("--kernel ADD --launches 1-", "ranges", "add add"),
     ("--nvtx step", "ranges", "twice"),
+    ("--nvtx step", "forked", "twice"),
     ("--profiled", "ranges", "reverse"),
     ("--profiled --warm-up 2", "ranges", "twice add reverse"),
 ]

@@ -2,6 +2,7 @@
 #include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -208,6 +209,13 @@ void ranges() {
     print_sum(x);
 }
 
+// NVTX starts in the parent, and CUDA only in the child.
+void forked() {
+    nvtxRangePushA("parent");
+    if (fork() == 0) ranges();
+    wait(nullptr);
+}
+
 void long_kernel(int rows, unsigned spread) {
     float *x = ones(1 << 24), *y = ones(1024 * BLOCK);
     add<<<N / BLOCK, BLOCK>>>(y, 1);
@@ -232,6 +240,7 @@ int main(int count, char** arguments) {
         {"graph", graph},
         {"handmade_graph", handmade_graph},
         {"ranges", ranges},
+        {"forked", forked},
         {"many", many},
         {"one", one_kernel},
         {"long", [] { long_kernel(13000, 0); }},

@@ -10,6 +10,9 @@ use crate::{
     trace::Event,
 };
 
+/// A captured program names its arrays anew for every launch.
+const MOST_EVENTS: usize = 40;
+
 /// List a trace's launches, copies and allocations
 #[derive(clap::Args)]
 pub(super) struct Info {
@@ -25,7 +28,8 @@ impl Info {
         let heading = ["kernel", "name", "grid", "block", "registers", "shared", "warp instructions", "records"];
         let (mut rows, mut remarks) = (vec![heading.map(String::from).to_vec()], String::new());
         let all = || Ok((0..trace.launches().len()).collect());
-        for index in if self.kernels.kernel.is_empty() { all() } else { self.kernels.select(&trace) }? {
+        let chosen = if self.kernels.kernel.is_empty() { all() } else { self.kernels.select(&trace) }?;
+        for &index in &chosen {
             let kernel = trace.kernel(index)?;
             let (launch, size) = (kernel.launch(), |[x, y, z]: [u32; 3]| format!("{x},{y},{z}"));
             rows.push(vec![
@@ -40,7 +44,12 @@ impl Info {
             ]);
             remarks.extend(launch.notes.iter().map(|note| format!("Note on kernel {index}: {}\n", printable(note))));
         }
-        for event in trace.events() {
+        let stretches = Vec::from_iter(trace.events().split(|event| matches!(event, Event::Launch(_))));
+        let (events, most) = match self.kernels.kernel.is_empty() {
+            true => (Vec::from_iter(stretches.into_iter().flatten()), MOST_EVENTS),
+            false => (chosen.iter().flat_map(|&index| stretches[index]).collect(), usize::MAX),
+        };
+        for event in events.iter().take(most) {
             remarks += &match event {
                 Event::Launch(_) => continue,
                 Event::HostCopy { address, bytes: length } => {
@@ -50,6 +59,9 @@ impl Info {
                     format!("{}: {} at {:#x}\n", excerpt(&named.name, 60), bytes(named.bytes), named.address)
                 }
             };
+        }
+        if let Some(more @ 1..) = events.len().checked_sub(most) {
+            remarks += &format!("And {} more; --kernel lists those just before a launch\n", count(more as u64));
         }
         let (path, kernels) =
             (printable(&self.trace.to_string_lossy()), counted(trace.launches().len() as u64, "kernel"));

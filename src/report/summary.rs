@@ -95,7 +95,7 @@ impl Report {
     fn ranking(&self, f: &mut Formatter, ranked: &[&KernelReport]) -> fmt::Result {
         let share = |cycles| percent(ratio(cycles, self.total.cycles));
         let line = |kernel: &&KernelReport| {
-            let (counters, name) = (&kernel.counters, format!("  {} {}", kernel.index, excerpt(&kernel.name, 44)));
+            let (counters, name) = (&kernel.counters, format!("  {} {}", kernel.index, brief(&kernel.name)));
             let [l1, l2] =
                 [&counters.l1_lookups(), &counters.l2.read].map(|level| percent(ratio(level.miss, level.total())));
             let (efficiency, dram) = (
@@ -159,6 +159,13 @@ fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {
         row([&format!("  {} {}", array.space, array.name), &bytes(array.bytes), &count(array.lane_loads), &distinct])
     };
     section(f, row(["Arrays", "size", "lane loads", "distinct values"]), kernel.arrays.iter().map(line))
+}
+
+/// In a library's long names, namespaces would crowd out what tells kernels apart.
+fn brief(name: &str) -> String {
+    const CHARACTERS: usize = 44;
+    let namespaces = name.split('<').next().and_then(|head| head.rfind("::")).filter(|_| name.len() > CHARACTERS);
+    excerpt(namespaces.map_or(name, |end| &name[end + 2..]), CHARACTERS)
 }
 
 fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {

@@ -54,7 +54,7 @@ impl<Register: Name, Outcome: Copy + Eq + Hash> Stretches<Register, Outcome> {
         &mut self,
         warp: usize,
         (from, end, outcome): (u32, u32, Outcome),
-        fold: impl FnOnce(&mut Folder<Register>) -> Result<Option<Site>>,
+        fold: impl FnOnce(&mut Folder<Register>, (u32, u32, Outcome)) -> Result<Option<Site>>,
     ) -> Result<Option<Site>> {
         let stretch = (self.warp_states[warp], from, end, outcome);
         let folded = match self.latest[end as usize] {
@@ -70,7 +70,7 @@ impl<Register: Name, Outcome: Copy + Eq + Hash> Stretches<Register, Outcome> {
         &mut self,
         warp: usize,
         mut stretch: Stretch<Outcome>,
-        fold: impl FnOnce(&mut Folder<Register>) -> Result<Option<Site>>,
+        fold: impl FnOnce(&mut Folder<Register>, (u32, u32, Outcome)) -> Result<Option<Site>>,
     ) -> Result<Folded> {
         if self.states.len() > MAX_STATES {
             self.forget();
@@ -80,7 +80,7 @@ impl<Register: Name, Outcome: Copy + Eq + Hash> Stretches<Register, Outcome> {
             Some(&folded) => folded,
             None => {
                 self.folder.restore(&self.states[stretch.0 as usize]);
-                let site = fold(&mut self.folder)?;
+                let site = fold(&mut self.folder, (stretch.1, stretch.2, stretch.3))?;
                 let state = self.number(self.folder.snapshot());
                 *self.stretches.entry(stretch).or_insert(Folded { state, site })
             }

@@ -241,3 +241,22 @@ fn ignored_signals_stay_ignored() {
     run_kernel(&mut rig.process(), "add");
     assert_eq!(rig.end("kill -HUP $$; echo alive").stdout, "alive\n");
 }
+
+#[test]
+fn many_arrays_are_listed_by_launch() {
+    let rig = Rig::start(CODE, "");
+    let mut process = rig.process();
+    for number in 0..50 {
+        process.send(Subject::Allocated, &[X + (number << 12), 64], &[]);
+        run_kernel(&mut process, "add");
+    }
+    drop(process);
+    let ended = rig.end("exit 0");
+    let [all, one] =
+        [&[][..], &["--kernel", "45,49-"]].map(|options| succeeds(&[&["info", &ended.path], options].concat()));
+    assert!(all.contains("allocation 39:") && all.contains("And 10 more"), "{all}");
+    assert_eq!(
+        Vec::from_iter(one.lines().filter_map(|line| line.strip_prefix("allocation ")?.split(':').next())),
+        ["45", "49"]
+    );
+}

@@ -31,7 +31,7 @@ void on_copy(const Sanitizer_MemcpyData& copy) {
 }
 
 void on_fill(const Sanitizer_MemsetData& fill) {
-    the<Copies>().add(fill.address, fill.width + (fill.height > 1 ? (fill.height - 1) * fill.pitch : 0));
+    the<Copies>().add(fill.address, fill.width * fill.elementSize + (fill.height > 1 ? (fill.height - 1) * fill.pitch : 0));
 }
 
 void on_graph_node(const Sanitizer_GraphNodeLaunchData& node) {

@@ -28,7 +28,7 @@ struct Answer {
 class Link {
     std::atomic<int> socket_{-1};
     pid_t process_ = 0;
-    std::mutex sending_;
+    std::mutex joining_, sending_;
 
     void write(const void* bytes, size_t count) {
         for (auto rest = static_cast<const char*>(bytes); count > 0 && socket_ >= 0;) {
@@ -44,7 +44,7 @@ public:
 
     // Once in each process, forked ones too.
     void join() {
-        std::lock_guard lock(asking);
+        std::lock_guard lock(joining_);
         if (std::exchange(process_, getpid()) == getpid()) return;
         socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
         sockaddr_un address{AF_UNIX, {}};
@@ -65,6 +65,7 @@ public:
 
     // For news that may change the next answer.
     void announce(Message kind, std::vector<uint64_t> numbers, std::string_view tail = {}) {
+        join();
         send(kind, numbers, tail);
         changes++;
         quiet_until = 0;

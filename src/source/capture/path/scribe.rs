@@ -87,7 +87,9 @@ impl<'a, 'w> Scribe<'a, 'w> {
         let (from, end) = (self.from, self.end);
         self.from = end + usize::from(matches!(outcome, Outcome::Own(_) | Outcome::ZeroFill | Outcome::Barrier { .. }));
         self.end = self.from;
-        let fold = |folder: &mut Folder| fold(self.code, from..end, outcome, folder, &mut self.writer);
+        let fold = |folder: &mut Folder, (from, end, outcome)| {
+            fold(self.code, from as Index..end as Index, outcome, folder, &mut self.writer)
+        };
         self.stretches.advance(0, (from as u32, end as u32, outcome), fold)
     }
 

@@ -121,7 +121,8 @@ impl<'a, 'w> Tracer<'a, 'w> {
     fn advance(&mut self, end: u32, outcome: Outcome) -> Result<Option<Site>> {
         let stretch = (self.from, end, outcome);
         self.executed += u64::from(end.saturating_sub(self.from));
-        self.stretches.advance(self.warp, stretch, |folder| self.code.fold(folder, &mut self.writer, stretch))
+        let Self { stretches, code, writer, warp, .. } = self;
+        stretches.advance(*warp, stretch, move |folder, stretch| code.fold(folder, writer, stretch))
     }
 }
 
