@@ -23,8 +23,8 @@ def test_ptx_computes_and_is_counted(tmp_path):
 def test_a_kernel_can_be_swept():
     result = warpsim.sweep(overlap("examples/ptx/overlap.sm_90a.ptx"), vary={"l1.mshr.merge": [True, False]})
     assert result.frame()[["trace", "l2_read_sectors"]].values.tolist() == [
-        ["overlap_global", 6],
-        ["overlap_global", 48],
+        ["overlap.sm_90a", 6],
+        ["overlap.sm_90a", 48],
     ]
 
 
