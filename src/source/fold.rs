@@ -38,16 +38,23 @@ struct Register {
 
 /// A register's number.
 pub(super) trait Name: Copy {
+    /// PTX can have a register for each instruction, so looking at them all for each snapshot would take quadratic time.
+    const IS_ONE_OF_MANY: bool;
+
     fn index(self) -> usize;
 }
 
 impl Name for u8 {
+    const IS_ONE_OF_MANY: bool = false;
+
     fn index(self) -> usize {
         self.into()
     }
 }
 
 impl Name for u32 {
+    const IS_ONE_OF_MANY: bool = true;
+
     fn index(self) -> usize {
         self as usize
     }
@@ -58,6 +65,8 @@ const SETTLED: Register = Register { ready: 0, producer: Producer::Arithmetic(Cl
 pub(super) struct Folder<R = u8> {
     names: PhantomData<R>,
     registers: Box<[Register]>,
+    /// If registers are many, those written since the latest `restore`.
+    written: Vec<usize>,
     /// Issue slots so far, on the typical GPU.
     slot: u64,
     loads: [u32; 2],
@@ -91,6 +100,7 @@ impl<R: Name> Folder<R> {
         Self {
             names: PhantomData,
             registers: vec![SETTLED; count].into(),
+            written: Vec::new(),
             slot: 0,
             loads: [0; 2],
             unawaited: [0; 2],
@@ -169,6 +179,14 @@ impl<R: Name> Folder<R> {
         self.unawaited[usize::from(row)].unbounded_shr(self.loads[usize::from(row)].wrapping_sub(number)) & 1 == 1
     }
 
+    /// In rising order. All other registers are settled.
+    fn used(&self) -> Vec<usize> {
+        let mut used = if R::IS_ONE_OF_MANY { self.written.clone() } else { (0..self.registers.len()).collect() };
+        used.sort_unstable();
+        used.dedup();
+        used
+    }
+
     pub(super) fn snapshot(&self) -> Snapshot {
         let from_now = |Register { ready, mut producer }| {
             if let Producer::Load { row, number } = &mut producer {
@@ -176,7 +194,7 @@ impl<R: Name> Folder<R> {
             }
             Register { ready: ready.saturating_sub(self.slot), producer }
         };
-        let pending = self.registers.iter().copied().enumerate();
+        let pending = self.used().into_iter().map(|index| (index, self.registers[index]));
         let pending = pending.filter(|&(_, register)| register.ready > self.slot || self.is_in_flight(register));
         Snapshot {
             registers: pending.map(|(index, register)| (index, from_now(register))).collect(),
@@ -188,7 +206,8 @@ impl<R: Name> Folder<R> {
     }
 
     pub(super) fn restore(&mut self, snapshot: &Snapshot) {
-        self.registers.fill(SETTLED);
+        self.used().into_iter().for_each(|index| self.registers[index] = SETTLED);
+        self.written = snapshot.registers.iter().map(|&(index, _)| index).collect();
         snapshot.registers.iter().for_each(|&(index, register)| self.registers[index] = register);
         (self.slot, self.loads, self.unawaited) = (0, [0; 2], snapshot.unawaited);
         (self.steps, self.open) = (snapshot.steps.clone(), snapshot.open.clone());
@@ -208,6 +227,9 @@ impl<R: Name> Folder<R> {
     fn write(&mut self, registers: &[R], value: Register) {
         for &register in registers {
             self.registers[register.index()] = value;
+            if R::IS_ONE_OF_MANY {
+                self.written.push(register.index());
+            }
         }
     }
 
