@@ -69,6 +69,14 @@ fn a_log_without_launch_lines_gets_its_dimensions_from_its_accesses() {
 }
 
 #[test]
+fn a_launch_line_without_sizes_still_names_its_kernel() {
+    let trace = open(log(0).replace(" - grid size 2,2,1 - block size 64,1,1", "")).unwrap();
+    let launch = trace.launches().next().unwrap();
+    assert_eq!((launch.name.as_str(), launch.grid, launch.block), ("scale<1 - 2>(float*, int)", [2, 2, 1], [64, 1, 1]));
+    assert_noted(&all_results(&trace)[0], "no dimensions");
+}
+
+#[test]
 fn a_write_waits_for_the_loads_before_it() {
     let loads = (0..10).map(|n| access(0, "0,0,0", 0, "LDG.E", |lane| BASE + 128 * n + 4 * lane));
     let trace = open(loads.collect::<String>() + &access(0, "0,0,0", 0, "STG.E", |_| BASE)).unwrap();
