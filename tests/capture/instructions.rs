@@ -34,6 +34,7 @@ fn integer_instructions_give_what_c_would() {
         ("FSETP.GEU.AND P0, P1, R4, 0.5, PT; PLOP3.LUT P2, PT, P0, P1, PT, 0x8, 0x0; P2R R7, PR, RZ, 0x7", 0b110),
         ("R2P PR, R5, 0xc; SEL R6, 0x10, RZ, P2; SEL R7, RZ, R6, P3", 16),
         ("VIMNMX R6, R4, R5, PT; VIADDMNMX.U32 R7, R6, 0x1, R5, !PT", A + 1),
+        ("VIMNMX.U32 R7, PT, PT, R4, R5, !PT", A.max(B)),
         ("PRMT R7, R4, 0xb740, R5", 0xff76_17f1),
         ("SGXT R6, R4, 0x8; IABS R7, R6", 15),
         ("BREV R6, R5; FLO.U32 R8, R5; POPC R9, R6; IMAD R7, R8, 0x100, R9", 30 * 256 + B.count_ones()),

@@ -63,7 +63,7 @@ fn result_words(line: &Line) -> usize {
     match mnemonic {
         _ if mnemonic.ends_with("GMMA") => {
             let columns = line.modifiers().find_map(|shape| shape.split('x').nth(1)?.parse::<usize>().ok());
-            columns.unwrap_or(256) / if has(&["F32", "S8", "U8"]) { 2 } else { 4 }
+            columns.unwrap_or(256).min(256) / if has(&["F32", "S8", "U8"]) { 2 } else { 4 }
         }
         "LDTM" => 128,
         "LDSM" => 1 + usize::from(has(&["2"])) + 3 * usize::from(has(&["4"])),

@@ -202,7 +202,7 @@ pub(super) fn compute(mnemonic: &str, line: &Line, inputs: &[Source], outputs: &
             each_lane([a, b, c], [p, q], move |bits| tables.map(|table| look_up(table, bits) & 1))
         }
         ("SEL", &[a, b, p], &[output]) => each_lane([a, b, p], [output], |[a, b, p]| [if p == 1 { a } else { b }]),
-        ("IMNMX" | "VIMNMX", &[a, b, p], &[output]) if understands("U32 S32") => {
+        ("IMNMX" | "VIMNMX", &[a, b, p], &[output] | &[output, NOWHERE, NOWHERE]) if understands("U32 S32") => {
             each_lane([a, b, p], [output], move |[a, b, p]| [extreme(a, b, p)])
         }
         ("VIADDMNMX", &[a, b, c, p], &[output]) if understands("U32 S32") => {

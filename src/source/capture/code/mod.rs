@@ -10,6 +10,8 @@ mod integers;
 mod listing;
 pub(super) mod registers;
 mod relevance;
+#[cfg(test)]
+mod tests;
 
 pub(super) use computation::{Computation, Scratch};
 use listing::{Line, Listing, is_predicate};

@@ -43,7 +43,7 @@ pub(in crate::source::capture) struct Source {
 
 pub(super) fn number(text: &str) -> Option<u32> {
     let magnitude = i64::from_str_radix(text.trim_start_matches('-').strip_prefix("0x")?, 16).ok()?;
-    Some(if text.starts_with('-') { -magnitude } else { magnitude } as u32)
+    Some(if text.starts_with('-') { magnitude.wrapping_neg() } else { magnitude } as u32)
 }
 
 pub(super) fn slot(name: &str) -> Option<Slot> {
