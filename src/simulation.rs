@@ -94,7 +94,7 @@ impl<'a> Simulation<'a> {
 
     fn run_watching(&self, watch: &Watch, mut relay: Relay) -> Result<(Report, Option<Box<Journal>>)> {
         let mut gpu =
-            Gpu::new(&self.config.hardware, watch, self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS)));
+            Gpu::new(&self.config.hardware, watch, self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS)))?;
         let launches = self.with_warm_up();
         relay.all = launches.iter().map(|&(index, _)| self.trace.records(index)).fold(0, u64::saturating_add);
         let (mut host, mut reports, mut journal) = (Host::new(self.trace), Vec::new(), None);

@@ -21,6 +21,11 @@ pub(crate) fn range(text: &str) -> Option<std::ops::RangeInclusive<u64>> {
     Some(first.trim().parse().ok()?..=last).filter(|range| !range.is_empty())
 }
 
+/// The trace may come from another system than this one.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
 /// Escapes whatever a terminal would obey instead of showing.
 pub(crate) fn printable(text: &str) -> String {
     let obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

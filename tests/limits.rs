@@ -35,6 +35,7 @@ fn bomb(start: &str, unit: &str) -> Vec<u8> {
 fn sizes_and_counts() {
     assert_refused(&["run", TRACE, "--set=l2.size=1073741824GiB"], "", "make it 0 B to 4 GiB");
     assert_refused(&["run", TRACE, "--set=l1.size=1073741824GiB"], "", "`l1.size` is 1048576 TiB");
+    assert_refused(&["run", TRACE, "--set=l2.size=4GiB"], "", "no room for the caches' 1.01 GiB of tags");
     let (sides, too_many) = ("2097152,2097152,2097152", "it must have 1 to 2^48");
     assert_refused(&["pattern", "load f32 a[0]", "--grid", sides], "", too_many);
     assert_refused(&["run", "a"], KERNEL.replace("1,1,1", sides), too_many);

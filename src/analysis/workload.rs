@@ -10,10 +10,8 @@ use hashbrown::HashMap;
 
 use crate::{
     Config, Error, Progress, Result, Trace,
-    config::Size,
-    report::ArrayUsage,
     source::{
-        self,
+        self, ArrayUsage,
         pattern::{Pattern, Text},
         ptx::{Kernels, Request, Target, is_kernel_file},
     },
@@ -22,7 +20,7 @@ use crate::{
 };
 
 const MAX_PATTERN_BYTES: u64 = 1 << 20;
-const USUAL_REGISTERS: u32 = 16;
+const PATTERN_REGISTERS: u32 = 16;
 
 /// How a pattern or a CUDA kernel is launched. `None` is the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -128,7 +126,7 @@ impl Launching {
         let stem = text.file.as_ref().and_then(|file| Path::new(file).file_stem());
         let name = stem.map_or("pattern".into(), |stem| stem.to_string_lossy());
         let mut launch = Launch::new(name, self.grid.unwrap_or([1; 3]), self.block.unwrap_or([32, 1, 1]));
-        (launch.registers, launch.shared_bytes) = (self.registers.or(Some(USUAL_REGISTERS)), self.shared_bytes);
+        (launch.registers, launch.shared_bytes) = (self.registers.or(Some(PATTERN_REGISTERS)), self.shared_bytes);
         let arrays = Pattern::parse(text.clone(), &self.defines, self.seed.unwrap_or(0))?.write(
             launch,
             &mut writer,
@@ -214,17 +212,4 @@ pub(crate) fn labels(paths: &[&Path]) -> Vec<String> {
     };
     let is_ambiguous = |path: &Path| paths.iter().any(|other| *other != path && stem(other) == stem(path));
     paths.iter().map(|path| if is_ambiguous(path) { path.display().to_string() } else { stem(path) }).collect()
-}
-
-pub(crate) fn dimensions(text: &str) -> std::result::Result<[u32; 3], &'static str> {
-    let (mut sides, cure) = ([1; 3], "write one to three positive numbers, as in 256, 16,16 or 16x16");
-    for (axis, side) in text.split([',', 'x', 'X']).enumerate() {
-        let is_thousands = axis > 0 && side.starts_with('0');
-        *sides.get_mut(axis).ok_or(cure)? = side.trim().parse().ok().filter(|&n| n > 0 && !is_thousands).ok_or(cure)?;
-    }
-    Ok(sides)
-}
-
-pub(crate) fn shared_bytes(text: &str) -> std::result::Result<u32, String> {
-    Size::parse(text)?.0.try_into().map_err(|_| "no block has that much shared memory".into())
 }

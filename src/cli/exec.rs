@@ -8,10 +8,12 @@ use super::{
 };
 use crate::{
     Error, Result,
-    analysis::workload::{dimensions, shared_bytes},
     draft::Draft,
     model::occupancy::occupancy,
-    source::ptx::{Kernels, Request, Target, USUAL_MAX_INSTRUCTIONS, files_in},
+    source::{
+        ptx::{Kernels, Request, Target, USUAL_MAX_INSTRUCTIONS, files_in},
+        sizes::{dimensions, shared_bytes},
+    },
     text::printable,
     trace::{Launch, TraceWriter},
 };

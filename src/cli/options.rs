@@ -10,10 +10,14 @@ use clap::{Args, ValueEnum};
 use super::{host, progress};
 use crate::{
     Config, Error, Report, Result, Simulation, Trace,
-    analysis::workload::{Launching, dimensions, shared_bytes},
+    analysis::workload::Launching,
     draft::{self, Draft},
     signals,
-    source::{self, pattern::parse_number},
+    source::{
+        self,
+        pattern::parse_number,
+        sizes::{dimensions, shared_bytes},
+    },
     text,
 };
 

@@ -15,10 +15,11 @@ use crate::{
     draft::Draft,
     model::watch::Transfer,
     report::{
-        ArrayUsage, By, Detail, Sources,
+        By, Detail, Sources,
         dram_trace::{Dialect, DramTrace},
         html,
     },
+    source::ArrayUsage,
 };
 
 #[derive(clap::Args)]

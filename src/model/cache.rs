@@ -11,11 +11,13 @@ use wide::i16x8;
 
 use super::{
     geometry::Line,
-    hash::{mix, stir},
     prefetch::{prefetch, prefetch_item},
     time::Cycle,
 };
-use crate::{bits::ones, config::Replacement};
+use crate::{
+    bits::{mix, ones, stir},
+    config::Replacement,
+};
 
 const LANES: usize = 8;
 /// So many groups have a bit for each way in one word.

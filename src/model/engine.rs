@@ -4,7 +4,10 @@
 //! serves their requests in time order, then free block slots are granted. Each of the first two
 //! phases is split into shares that touch no common state, so any number of threads gives one result.
 
-use std::sync::{Mutex, MutexGuard};
+use std::{
+    hint::black_box,
+    sync::{Mutex, MutexGuard},
+};
 
 use crossbeam::utils::CachePadded;
 
@@ -13,7 +16,7 @@ use super::{
     dispatch::Dispatcher,
     geometry::Geometry,
     memory::{AddressMap, Shard},
-    occupancy::{USUAL_REGISTERS, occupancy},
+    occupancy::occupancy,
     request::{Kind, Request},
     sm::{Program, SmShare},
     time::{Cycle, NEVER, TIME_BITS},
@@ -23,7 +26,8 @@ use crate::{
     Error, Result,
     config::Hardware,
     report::{Counters, KernelReport},
-    trace::{Allocation, Kernel},
+    text,
+    trace::{Allocation, Kernel, USUAL_REGISTERS},
 };
 
 /// Bounds the buckets that requests are sorted into.
@@ -32,6 +36,9 @@ const MAX_EPOCH_CYCLES: u32 = 1024;
 const RECORDS_FOR_THREADS: u64 = 4096;
 const EVENTS_FOR_THREADS: u64 = 64;
 const EPOCHS_BETWEEN_REPORTS: u32 = 16;
+/// The host's memory for a cache line's tag and state.
+const TAG_BYTES: u64 = 32;
+const SURELY_AVAILABLE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -78,12 +85,23 @@ struct Run<'a, 'gpu> {
     sms_per_share: usize,
 }
 
+/// Tags are allocated deep inside the model, where a failure could only abort.
+fn check_room_for_tags(gpu: &Hardware) -> Result<()> {
+    let bytes = (gpu.l2.size.0 + gpu.l1.size.0 * u64::from(gpu.sm.count)) / gpu.line.0 * TAG_BYTES;
+    if bytes <= SURELY_AVAILABLE_BYTES || black_box(bytemuck::try_zeroed_vec::<u8>(bytes as usize)).is_ok() {
+        return Ok(());
+    }
+    let bytes = text::bytes(bytes);
+    Err(Error::input(format!("there is no room for the caches' {bytes} of tags; lower `l2.size` or `l1.size`")))
+}
+
 impl<'a> Gpu<'a> {
-    pub(crate) fn new(hardware: &'a Hardware, watch: &'a Watch, threads: usize) -> Self {
+    pub(crate) fn new(hardware: &'a Hardware, watch: &'a Watch, threads: usize) -> Result<Self> {
+        check_room_for_tags(hardware)?;
         let threads = threads.clamp(1, hardware.sm.count as usize);
         let map = AddressMap::new(hardware, threads);
         let shards = (0..threads).map(|index| Mutex::new(Shard::new(hardware, watch, &map, index)).into()).collect();
-        Self { hardware, watch, map, shards, now: 0 }
+        Ok(Self { hardware, watch, map, shards, now: 0 })
     }
 
     /// Leaves in L2 what fits of the end of a copy from the host, if the config says that copies warm it.

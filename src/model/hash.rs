@@ -1,19 +1,6 @@
 //! Spreading addresses over a number of places that need not be a power of two.
 
-use crate::config::Indexing;
-
-/// Carries all bits of `value` into the high ones. Values a stride apart stay evenly apart there.
-#[inline(always)]
-pub(crate) fn stir(value: u64) -> u64 {
-    value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// The same, but the high bits look random.
-#[inline]
-pub(crate) fn mix(value: u64) -> u64 {
-    let product = stir(value);
-    (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
-}
+use crate::{bits::mix, config::Indexing};
 
 /// A number up to `most` that looks random, for delays that depend on where a unit lies on the chip.
 #[inline]

@@ -6,11 +6,8 @@ use crate::{
     Error, Result,
     config::{Hardware, RegisterAllocation, Size},
     report::{Limit, Occupancy},
-    trace::{LANES, Launch},
+    trace::{LANES, Launch, USUAL_REGISTERS},
 };
-
-/// What most kernels are compiled to, for a trace that does not say.
-pub(crate) const USUAL_REGISTERS: u32 = 32;
 
 fn least_l1(gpu: &Hardware) -> u64 {
     gpu.l1.reserved.0 + u64::from(gpu.l1.ways) * gpu.line.0

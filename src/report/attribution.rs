@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::{Cost, MissCausesByLevel};
-use crate::trace::{LANES, Space};
+use crate::{
+    text::file_name,
+    trace::{LANES, Space},
+};
 
 /// A launch's costs, broken down three ways. Each adds up to `total`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -113,11 +116,6 @@ pub(crate) fn place(file: Option<&str>, line: Option<u32>, pc: Option<u64>) -> O
         (None, Some(line)) => Some(format!("line {line}")),
         _ => pc.map(|pc| format!("pc {pc:#x}")),
     }
-}
-
-/// The trace may come from another system than this one.
-pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 impl Finding {

@@ -20,7 +20,7 @@ use serde::Serialize;
 pub(crate) use sources::Sources;
 pub(crate) use spreadsheet::{rows_to_csv, to_csv};
 
-use crate::{Config, trace::Kernel};
+use crate::{Config, source::ArrayUsage, trace::Kernel};
 
 /// Later versions add fields under the same number. It would change if one changed its meaning.
 const SCHEMA: u32 = 1;
@@ -87,16 +87,6 @@ pub struct KernelReport {
     /// After [`Simulation::attribute`](crate::Simulation::attribute).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attribution: Option<Attribution>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct ArrayUsage {
-    pub name: String,
-    pub space: String,
-    pub bytes: u64,
-    pub lane_loads: u64,
-    /// Only for a global array, and not for a huge one.
-    pub distinct_values_loaded: Option<u64>,
 }
 
 /// The sum over launches.

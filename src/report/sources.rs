@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Part, Report, attribution::file_name};
-use crate::{Result, text};
+use super::{Part, Report};
+use crate::{
+    Result,
+    text::{self, file_name},
+};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 

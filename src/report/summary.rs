@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    Accesses, ArrayUsage, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, Report, Total, WarpCycles,
-    counters::ratio,
+    Accesses, Counters, Detail, KernelReport, Limit, Lookups, Occupancy, Report, Total, WarpCycles, counters::ratio,
 };
 use crate::{
     config::{CoalescingRule, Hardware},
+    source::ArrayUsage,
     text::{bytes, count, counted, excerpt, percent, printable, table},
 };
 

@@ -15,6 +15,7 @@ pub(crate) mod ptx;
 mod recorder;
 mod regroup;
 mod sass;
+pub(crate) mod sizes;
 mod stretches;
 mod tokens;
 pub(crate) mod toolkit;
@@ -28,6 +29,18 @@ use crate::{
 pub(crate) use accesses::arrays;
 use format::Format;
 use input::Input;
+use serde::Serialize;
+
+/// What a pattern or an executed kernel knows of an array, and its trace does not.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct ArrayUsage {
+    pub name: String,
+    pub space: String,
+    pub bytes: u64,
+    pub lane_loads: u64,
+    /// Only for a global array, and not for a huge one.
+    pub distinct_values_loaded: Option<u64>,
+}
 
 /// Opens a trace in any supported format, told apart by content, or the folder that a tracer wrote.
 /// Any but `.wtrace` is imported into a temporary file.

@@ -6,6 +6,8 @@ use crate::{Error, Result};
 
 const MAX_BLOCK_THREADS: u64 = 2048;
 const MAX_GRID_BLOCKS: u64 = 1 << 48;
+/// What most kernels are compiled to, for a trace that does not say.
+pub(crate) const USUAL_REGISTERS: u32 = 32;
 
 /// One thing the host did, in program order.
 #[derive(Clone, Debug, PartialEq)]

@@ -29,6 +29,7 @@ pub use writer::TraceWriter;
 
 pub(crate) use frame::{Damage, MAGIC};
 pub(crate) use lanes::{Lanes, Layout};
+pub(crate) use launch::USUAL_REGISTERS;
 pub(crate) use tables::{OperandKind, Tables};
 pub(crate) use warp_reader::WarpReader;
 

@@ -10,8 +10,11 @@ use toml::{Table, Value};
 
 use crate::{
     Config, Error, Result,
-    analysis::workload::{Launching, dimensions, shared_bytes},
-    source::pattern::parse_number,
+    analysis::workload::Launching,
+    source::{
+        pattern::parse_number,
+        sizes::{dimensions, shared_bytes},
+    },
     text::{self, count, excerpt},
 };
 

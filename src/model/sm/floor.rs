@@ -3,7 +3,8 @@
 use super::coalescer::{Coalescer, Cut, Detail};
 use crate::{
     Result,
-    model::{geometry::Geometry, hash::stir},
+    bits::stir,
+    model::geometry::Geometry,
     trace::{Damage, Kernel, OperandKind, Space, WarpReader},
 };
 

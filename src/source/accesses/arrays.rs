@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Error, Progress, Result,
-    analysis::workload::{dimensions, shared_bytes},
+    source::sizes::{dimensions, shared_bytes},
     text::{count, excerpt},
     trace::{Instruction, LANES, Launch, Operation, Space, TraceWriter},
 };

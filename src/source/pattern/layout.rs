@@ -6,7 +6,7 @@ use super::{expression::Values, syntax::Syntax, walk::Observer};
 use crate::{
     Error, Result,
     bits::ones,
-    report::ArrayUsage,
+    source::ArrayUsage,
     text::bytes,
     trace::{Operation, Space},
 };

@@ -17,7 +17,7 @@ use walk::walk;
 
 use crate::{
     Error, Progress, Result,
-    report::ArrayUsage,
+    source::ArrayUsage,
     trace::{Launch, Space, TraceWriter},
 };
 

@@ -12,9 +12,8 @@ use super::{
 };
 use crate::{
     Error, Progress, Result,
-    model::occupancy::USUAL_REGISTERS,
     text::{bytes, count, counted},
-    trace::{LANES, Launch, TraceWriter},
+    trace::{LANES, Launch, TraceWriter, USUAL_REGISTERS},
 };
 
 /// The most that any GPU gives a block.

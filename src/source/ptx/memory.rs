@@ -1,6 +1,6 @@
 //! The GPU's memory: global arrays, and the variables in the constant bank and in shared memory.
 
-use crate::{Error, Result, report::ArrayUsage, text, trace::Space};
+use crate::{Error, Result, source::ArrayUsage, text, trace::Space};
 
 use super::types::Type;
 

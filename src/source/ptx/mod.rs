@@ -29,7 +29,7 @@ use syntax::Module;
 
 use crate::{
     Progress, Result, Trace,
-    report::ArrayUsage,
+    source::ArrayUsage,
     text::{self, excerpt},
     trace::{Launch, TraceWriter},
 };

@@ -2,13 +2,12 @@
 
 use crate::model::{
     geometry::{Line, count},
-    hash::stir,
     request::{Kind, Request},
     ring::{Ring, Ticket},
     sm::program::Program,
     time::{Cycle, NEVER, Port},
 };
-use crate::report::Stalls;
+use crate::{bits::stir, report::Stalls};
 
 const BUCKETS: usize = 128;
 

@@ -3,7 +3,7 @@
 use super::{Data, argument::Fill};
 use crate::{
     Error, Result,
-    model::hash::mix,
+    bits::mix,
     source::ptx::{
         float::{Format, Rounding},
         memory,

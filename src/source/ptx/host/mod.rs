@@ -76,7 +76,7 @@ impl Memory {
 
 impl Host<'_> {
     fn contents(&mut self, value: &Value) -> Result<Option<Data>> {
-        self.seed = crate::model::hash::mix(self.seed.wrapping_add(1));
+        self.seed = crate::bits::mix(self.seed.wrapping_add(1));
         match value {
             Value::Buffer { element, shape, fill } => fill::filled(*element, shape.clone(), fill, self.seed).map(Some),
             Value::File(path) => npy::load(path).map(Some),

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    bits::ones,
-    model::hash::mix,
+    bits::{mix, ones},
     source::ptx::{
         code::{Access, AccessKind},
         memory::{self, address_bits, space_of},

@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    bits::ones,
-    model::hash::mix,
+    bits::{mix, ones},
     source::ptx::{
         code::{Action, Signal},
         memory,

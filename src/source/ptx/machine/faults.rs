@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Machine, regions::Reach};
 use crate::{
-    report::attribution::file_name,
     source::ptx::{memory::SHARED_START, rows::Row},
-    text::{count, counted, excerpt, words},
+    text::{count, counted, excerpt, file_name, words},
     trace::Space,
 };
 

@@ -8,7 +8,7 @@ mod statements;
 use hashbrown::HashMap;
 
 use super::types::Type;
-use crate::{Error, Result, report::attribution::file_name};
+use crate::{Error, Result, text::file_name};
 
 #[derive(Default)]
 pub(crate) struct Module {
