@@ -151,7 +151,20 @@ fn arrays_are_named_by_pointer_arguments() {
 }
 
 #[test]
+fn a_kernel_survives_a_signal_that_ends_the_disassembler() {
+    let rig = Rig::start(CODE, "");
+    let signal = rig.folder.path().join("signal");
+    std::fs::write(&signal, "").unwrap();
+    run_kernel(&mut rig.process(), "add");
+    let ended = rig.end("exit 0");
+    assert_eq!((&numbers(&ended)[..], signal.exists()), ("1", false));
+}
+
+#[test]
 fn finished_kernels_survive_any_end() {
+    // Tests run in the background ignore Ctrl-C, and the program would inherit that. It cannot inherit a handler.
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, std::sync::Arc::new(true.into()))
+        .unwrap();
     for (last_line, status) in [
         ("echo bye; exit 7", 7),
         ("kill -SEGV $$", 139),

@@ -43,9 +43,9 @@ impl Function {
         let disassemble = || {
             let options = ["-c", "-gi", "-fun", &self.facts.symbol.to_string()];
             // In a group of its own, it outlives a Ctrl-C that is meant for the program.
-            let (listing, _) =
-                toolkit::output(Command::new(&self.nvdisasm).args(options).arg(&self.cubin).process_group(0))
-                    .map_err(|why| failed(&why))?;
+            let run = || toolkit::output(Command::new(&self.nvdisasm).args(options).arg(&self.cubin).process_group(0));
+            // One that comes as it starts, before it has left our group, still ends it.
+            let (listing, _) = run().or_else(|_| run()).map_err(|why| failed(&why))?;
             Code::parse(&listing, &self.name).ok_or_else(|| failed("it listed no code"))
         };
         self.code.get_or_init(disassemble).as_ref().map_err(Error::clone)
