@@ -157,7 +157,7 @@ fn a_kernel_survives_a_signal_that_ends_the_disassembler() {
     std::fs::write(&signal, "").unwrap();
     run_kernel(&mut rig.process(), "add");
     let ended = rig.end("exit 0");
-    assert_eq!((&numbers(&ended)[..], signal.exists()), ("1", false));
+    assert_eq!((&numbers(&ended)[..], signal.exists()), ("0", false));
 }
 
 #[test]

@@ -33,6 +33,8 @@ use crate::{Result, Trace, signals, source::toolkit, trace::TraceWriter};
 
 /// Finished launches that wait on disk to be written. With more, the program waits.
 const MOST_QUEUED: usize = 32;
+/// The Ctrl-C that ends the program may reach us a little later, and must not pass for a second one.
+const SIGNAL_LAG: Duration = Duration::from_millis(100);
 
 pub(crate) struct Captured {
     pub status: ExitStatus,
@@ -107,7 +109,12 @@ pub(crate) fn capture(
         Setting { filters, nvdisasm: output.map(|_| tools.nvdisasm.clone()), folder: folder.path().to_owned() };
     let (program, (sender, news)) = (Program::start(command, &tools, setting)?, channel::bounded(MOST_QUEUED));
     // Until the program has ended, signals are for it.
-    let supervisor = thread::spawn(|| program.supervise(sender).inspect(|_| signals::handle()));
+    let supervisor = thread::spawn(|| {
+        let ended = program.supervise(sender)?;
+        thread::sleep(SIGNAL_LAG);
+        signals::handle();
+        Ok::<_, crate::Error>(ended)
+    });
     let trace = collector.collect(news);
     drop(collector.writer);
     let (status, processes) = supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
