@@ -37,6 +37,7 @@ mod gpu;
 
 pub mod lower_bound;
 
-pub(crate) use gpu::{Gpu, LaunchStats, Listener};
+pub(crate) use dispatch::{Sampler, Snapshot};
+pub(crate) use gpu::{Gpu, LaunchStats, Listener, Touch};
 pub(crate) use observer::{AccessEvent, IssueEvent, L1Read, LaunchEvent, Observer, Transfer, Unobserved};
 pub(crate) use sm::Wavefronts;

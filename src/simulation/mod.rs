@@ -102,7 +102,7 @@ impl<'a> Simulation<'a> {
             &launches,
             reporter,
             || Unobserved,
-            |gpu, kernel, _, reporter| Ok(self.report(kernel, &gpu.run(kernel, reporter)?)),
+            |gpu, kernel, _, reporter| Ok(self.report(kernel, &gpu.run(kernel, None, reporter)?)),
         )
     }
 
@@ -147,7 +147,7 @@ impl<'a> Simulation<'a> {
             let sites = Arc::new(Sites::new(arrays, kernel.instructions().len()));
             let mut observations = Observations::default();
             gpu.for_each_observer(|profiler| profiler.prepare(kernel.index, &sites));
-            let stats = gpu.run(kernel, reporter);
+            let stats = gpu.run(kernel, None, reporter);
             gpu.for_each_observer(|profiler| profiler.hand_in(&mut observations));
             warp_log = observations.warp_log.take();
             let stats = stats?;

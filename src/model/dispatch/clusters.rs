@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use crate::trace::{Block, Blocks, DecodeError, Launch};
+use super::sampler::BlockQueue;
+use crate::trace::{Block, DecodeError, Launch};
 
 /// Gathers blocks, which a trace stores in the order of the grid, into their clusters.
 #[derive(Default)]
@@ -15,7 +16,7 @@ impl ClusterReader {
     pub(super) fn read(
         &mut self,
         launch: &Launch,
-        blocks: &mut Blocks,
+        blocks: &mut BlockQueue,
     ) -> Result<Option<Vec<(u32, Block)>>, DecodeError> {
         while self.gathered.first_key_value().is_none_or(|(_, own)| (own.len() as u64) < launch.cluster_blocks())
             && let Some(block) = blocks.read()?

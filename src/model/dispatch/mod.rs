@@ -1,15 +1,19 @@
 //! Gives blocks to SMs.
 
 mod clusters;
+mod sampler;
 
 use std::{cmp::Reverse, collections::BinaryHeap, ops::Range, sync::Arc};
 
 use clusters::{ClusterReader, FreeSlots};
+use sampler::BlockQueue;
+pub(crate) use sampler::{Sampler, Snapshot};
 
 use super::types::{BlockSlot, Cycle, Membership, Port, Span};
 use crate::{
     config::Hardware,
-    trace::{Block, Blocks, DecodeError, Kernel, Launch},
+    stats::Counters,
+    trace::{Block, DecodeError, Kernel, Launch},
 };
 
 /// A slot for a block on an SM, and a time at which it is free or filled.
@@ -74,7 +78,7 @@ fn first_wave_order(gpu: &Hardware, blocks: u64) -> Vec<u16> {
 pub(crate) struct Dispatcher<'a> {
     gpu: &'a Hardware,
     launch: &'a Launch,
-    blocks: Blocks<'a>,
+    blocks: BlockQueue<'a>,
     free: BinaryHeap<Reverse<Placement>>,
     /// Only for a launch with clusters.
     clusters: Option<(ClusterReader, FreeSlots)>,
@@ -84,15 +88,22 @@ pub(crate) struct Dispatcher<'a> {
     sm_free: Vec<Cycle>,
     sm_interval: u32,
     dispatched: u64,
+    /// Whether a sampler has ended the launch early.
+    pub is_stopped: bool,
 }
 
 impl<'a> Dispatcher<'a> {
-    pub(crate) fn new(gpu: &'a Hardware, kernel: &'a Kernel, sm_slots: usize) -> Self {
+    pub(crate) fn new(
+        gpu: &'a Hardware,
+        kernel: &'a Kernel,
+        sm_slots: usize,
+        sampler: Option<&'a mut dyn Sampler>,
+    ) -> Self {
         let launch = kernel.launch();
         Self {
             gpu,
             launch,
-            blocks: kernel.blocks_from(0),
+            blocks: BlockQueue::new(kernel, sampler),
             free: BinaryHeap::new(),
             clusters: (launch.cluster_blocks() > 1).then(|| {
                 (
@@ -104,6 +115,7 @@ impl<'a> Dispatcher<'a> {
             sm_free: vec![Cycle::ZERO; gpu.sm.count as usize],
             sm_interval: gpu.dispatch.block_cycles.max(gpu.dispatch.warp_cycles * launch.warps() as u32),
             dispatched: 0,
+            is_stopped: false,
         }
     }
 
@@ -185,6 +197,16 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
+    /// Gives a sampler the snapshot that it may want after an epoch. Returns whether the launch goes on.
+    pub(crate) fn sample(&mut self, time: Cycle, records: u64, counters: impl FnOnce() -> Counters) -> bool {
+        if let Some(sampler) = &mut self.blocks.sampler
+            && sampler.wants_snapshot(records)
+        {
+            self.is_stopped = sampler.take_snapshot(Snapshot { time, records, counters: counters() }).is_break();
+        }
+        !self.is_stopped
+    }
+
     /// When the GPU has taken note of every block's end.
     pub(crate) fn idle_from(&self) -> Cycle {
         self.port.free()
@@ -192,7 +214,8 @@ impl<'a> Dispatcher<'a> {
 
     /// Checks that the trace held as many blocks as its directory says.
     pub(crate) fn finish(mut self, expected: u64) -> Result<(), DecodeError> {
-        if self.dispatched == expected && self.blocks.read()?.is_none() { Ok(()) } else { Err(DecodeError::Value) }
+        let is_whole = self.blocks.sampler.is_some() || self.dispatched == expected;
+        if is_whole && self.blocks.read()?.is_none() { Ok(()) } else { Err(DecodeError::Value) }
     }
 
     pub(crate) fn next_event(&self) -> Cycle {

@@ -22,7 +22,7 @@ use crate::{
         sm::Work,
         types::{Cycle, Message},
     },
-    stats::Failure,
+    stats::{Counters, Failure},
     trace::Kernel,
 };
 
@@ -148,6 +148,10 @@ impl<'a, O: Observer> Epochs<'a, O> {
             }
             messages.drain(..).for_each(|message| self.worker_of(message.to.sm).take_message(message));
             dispatcher.refill(end, |assignment| self.take_block(assignment))?;
+            if !dispatcher.sample(end, records, || self.counters()) {
+                ending.settled = ending.settled.max(end);
+                break;
+            }
             next = next.min(dispatcher.next_event()).min(self.next_event());
             if next == Cycle::NEVER && !std::mem::replace(&mut has_flushed, true) {
                 ending.settled = ending.settled.max(end);
@@ -178,6 +182,14 @@ impl<'a, O: Observer> Epochs<'a, O> {
             messages.append(&mut worker.context.messages);
         }
         Ok(all)
+    }
+
+    /// What the launch has counted so far.
+    fn counters(&self) -> Counters {
+        let mut all = Counters::default();
+        self.sm_workers.iter().for_each(|worker| lock(worker).add_counters(&mut all));
+        self.memory_workers.iter().for_each(|worker| lock(worker).add_counters(&mut all));
+        all
     }
 
     fn next_event(&self) -> Cycle {

@@ -99,6 +99,11 @@ impl<O: Observer> MemoryWorker<O> {
         (self.first_response, self.last_response) = (first, last);
     }
 
+    pub(super) fn add_counters(&self, all: &mut Counters) {
+        *all += &self.counters.total();
+        *all += &self.l2.write_backs.total();
+    }
+
     pub(super) fn end_launch(&mut self, counters: &mut CounterTable) {
         *counters += &std::mem::take(&mut self.counters);
         *counters += &self.l2.end_launch();

@@ -2,6 +2,7 @@
 
 mod epochs;
 mod memory_worker;
+mod sampling;
 mod sm_worker;
 mod worker_pool;
 
@@ -9,12 +10,13 @@ use std::{collections::BTreeSet, hint::black_box, sync::Mutex};
 
 use epochs::{Ending, Epochs, Owned, lock};
 use memory_worker::MemoryWorker;
+pub(crate) use sampling::Touch;
 use sm_worker::SmWorker;
 
 use super::{
     address_map::AddressMap,
     crossbar::Crossbar,
-    dispatch::Dispatcher,
+    dispatch::{Dispatcher, Sampler},
     observer::{LaunchEvent, Observer},
     occupancy::{check_cluster_fits, occupancy},
     sm::{Program, Sm, Warmth, uses_tensor_cores},
@@ -80,6 +82,11 @@ fn check_room_for_tags(gpu: &Hardware) -> Result<(), Failure> {
     if has_room { Ok(()) } else { Err(Failure::NoRoomForTags(Size(bytes))) }
 }
 
+/// Tensor work lowers the SMs' clock.
+fn clocked_for(gpu: &Hardware, kernel: &Kernel) -> Hardware {
+    gpu.slowed_to(if uses_tensor_cores(kernel) { gpu.sm.tensor_clock } else { 1.0 })
+}
+
 impl<'a, O: Observer> Gpu<'a, O> {
     pub(crate) fn new(hardware: &'a Hardware, threads: usize, observer: impl Fn() -> O) -> Result<Self, Failure> {
         check_room_for_tags(hardware)?;
@@ -132,10 +139,15 @@ impl<'a, O: Observer> Gpu<'a, O> {
         }
     }
 
-    /// Runs a launch to its end. One that fails leaves the GPU ready for the next.
-    pub(crate) fn run(&mut self, kernel: &Kernel, listener: &mut dyn Listener<O>) -> Result<LaunchStats, Failure> {
+    /// Runs a launch, or the part that a `sampler` chooses. One that fails leaves the GPU ready for the next.
+    pub(crate) fn run(
+        &mut self,
+        kernel: &Kernel,
+        sampler: Option<&mut dyn Sampler>,
+        listener: &mut dyn Listener<O>,
+    ) -> Result<LaunchStats, Failure> {
         let (launch, start) = (kernel.launch(), self.now);
-        let gpu = &self.hardware.slowed_to(if uses_tensor_cores(kernel) { self.hardware.sm.tensor_clock } else { 1.0 });
+        let gpu = &clocked_for(self.hardware, kernel);
         let occupancy = occupancy(gpu, launch)?;
         check_cluster_fits(gpu, launch, occupancy.blocks_per_sm)?;
         let warmth = match self.kernels.insert(launch.name.clone()) {
@@ -160,7 +172,7 @@ impl<'a, O: Observer> Gpu<'a, O> {
             by_site: CounterTable::default(),
             notes: program.notes.clone(),
         };
-        let ending = self.run_blocks(kernel, &program, listener, &mut stats);
+        let ending = self.run_blocks(kernel, &program, sampler, listener, &mut stats);
         self.memory.iter().for_each(|worker| lock(worker).end_launch(&mut stats.by_site));
         let ending = ending.inspect_err(|_| self.sms.fill_with(|| None))?;
         stats.add_drain(gpu, start, &ending);
@@ -177,6 +189,7 @@ impl<'a, O: Observer> Gpu<'a, O> {
         &mut self,
         kernel: &Kernel,
         program: &Program,
+        sampler: Option<&mut dyn Sampler>,
         listener: &mut dyn Listener<O>,
         stats: &mut LaunchStats,
     ) -> Result<Ending, Failure> {
@@ -191,10 +204,15 @@ impl<'a, O: Observer> Gpu<'a, O> {
             )
         });
         let epochs = Epochs::new(workers, sms_per_worker, &self.memory);
-        let mut dispatcher = Dispatcher::new(self.hardware, kernel, program.sm_blocks);
+        let mut dispatcher = Dispatcher::new(self.hardware, kernel, program.sm_blocks, sampler.map(|own| own as _));
         let wave = kernel.stored_blocks().min(stats.occupancy.blocks_per_sm * u64::from(self.hardware.sm.count));
         dispatcher.first_wave(program.start, wave, |assignment| epochs.take_block(assignment))?;
         let ending = epochs.run(program.gpu, kernel, &mut dispatcher, &mut self.now, listener)?;
+        if dispatcher.is_stopped {
+            drop(epochs);
+            self.sms.fill_with(|| None);
+            return Ok(ending);
+        }
         epochs.sm_workers.iter().try_for_each(|worker| lock(worker).end_launch(stats))?;
         stats.dispatch_cycles = dispatcher.idle_from().since(program.start);
         dispatcher.finish(kernel.stored_blocks())?;

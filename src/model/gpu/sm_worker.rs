@@ -15,7 +15,7 @@ use crate::{
             host_prefetch::{prefetch, prefetch_all},
         },
     },
-    stats::{Failure, Note},
+    stats::{Counters, Failure, Note},
 };
 
 /// How far ahead to prefetch in a link, whose memory another thread used last.
@@ -173,6 +173,12 @@ impl<'a, O: Observer> SmWorker<'a, O> {
                 self.next_event = self.next_event.min(*next_event);
             }
         }
+    }
+
+    pub(super) fn add_counters(&self, all: &mut Counters) {
+        *all += &self.context.counters.total();
+        let used = self.sms.iter().zip(&self.next_events).filter_map(|(sm, is_used)| is_used.and(sm.as_ref()));
+        used.for_each(|sm| sm.count_work(&mut all.busy_cycles));
     }
 
     /// Adds its part to `stats`, once nothing is left to happen.

@@ -128,7 +128,7 @@ pub(super) struct L2 {
     /// For each dirty line, who last wrote to it. Empty unless sites are told apart.
     writers: Vec<SiteId>,
     /// What write-backs cost, under the sites of those writers.
-    write_backs: CounterTable,
+    pub write_backs: CounterTable,
     coalescer: RequestCoalescer,
 }
 
