@@ -23,7 +23,7 @@ fn essence(mask: u32, operand: &Operand) -> (Vec<u64>, Option<Operand>) {
     (addresses, operand.addresses().is_none().then(|| operand.clone()))
 }
 
-fn assert_holds(trace: &Trace, index: usize, body: impl Fn(&mut Warp, u64)) {
+pub(crate) fn assert_holds(trace: &Trace, index: usize, body: impl Fn(&mut Warp, u64)) {
     let kernel = trace.kernel(index).unwrap();
     let (warps, blocks) = (kernel.launch().warps(), kernel.blocks_from(0).map(Result::unwrap).collect::<Vec<_>>());
     assert_eq!(blocks.len() as u64, kernel.launch().blocks());
@@ -150,23 +150,28 @@ fn version_2_files_open_whole() {
 
 #[test]
 fn a_cut_or_a_flipped_byte_is_always_an_error() {
-    let (folder, config) = (tempfile::tempdir().unwrap(), h100(&["sm.count=2", "l2.size=1MiB"]));
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.wtrace");
     // One warp is long enough for a second piece, so that there is a frame of every kind.
     drop(write_sample(&path, |warp, id| {
         (0..if id == 0 { 1200 } else { 1 }).for_each(|_| warp.load(id * 128, 4).await_loads().done());
         warp.sync().store(id * 128, 4).done();
     }));
-    let whole = fs::read(&path).unwrap();
+    assert_damage_is_noticed(&path);
+}
+
+/// Cuts the file at `path` short at every byte, and flips every bit.
+pub(crate) fn assert_damage_is_noticed(path: &Path) {
+    let (whole, config) = (fs::read(path).unwrap(), h100(&["sm.count=2", "l2.size=1MiB"]));
     assert!(whole.len() < 1000);
-    let mut file = fs::File::create(&path).unwrap();
+    let mut file = fs::File::create(path).unwrap();
     for position in 0..whole.len() {
         let flip = |bits: u8| [&whole[..position], &[whole[position] ^ bits], &whole[position + 1..]].concat();
         for damaged in [1, 2, 4, 8, 16, 32, 64, 128, 255].map(flip).into_iter().chain([whole[..position].to_vec()]) {
             file.rewind().and_then(|()| file.write_all(&damaged)).unwrap();
             file.set_len(damaged.len() as u64).unwrap();
             let error =
-                warpsim::open(&path).and_then(|trace| Simulation::new(&trace, &config).threads(1).run()).unwrap_err();
+                warpsim::open(path).and_then(|trace| Simulation::new(&trace, &config).threads(1).run()).unwrap_err();
             assert!(error.is_bad_input() && error.to_string().contains("damaged.wtrace"), "byte {position}: {error}");
         }
     }

@@ -31,5 +31,6 @@ mod page;
 mod pattern;
 mod programs;
 mod properties;
+mod repeats;
 mod studies;
 mod times;

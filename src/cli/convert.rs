@@ -10,7 +10,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct Convert {
     /// Accel-Sim's kernelslist, kernel file or folder, an NVBit mem_trace log, CUTracer's NDJSON or folder, or a CSV of
-    /// lane accesses; plain, xz, zstd or gzip
+    /// lane accesses; plain, xz, zstd or gzip. An older .wtrace is written anew, with each launch that repeats stored once
     input: PathBuf,
     /// The file to write; an earlier one is replaced only when the new one is whole
     #[arg(short, long, value_name = "OUT.wtrace")]

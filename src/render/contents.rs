@@ -29,9 +29,10 @@ pub(crate) fn describe_contents(trace: &Trace, kernels: &[String]) -> Result<Str
         let kernel = trace.kernel(index)?;
         let launch = kernel.launch();
         let size = |[x, y, z]: [u32; 3]| format!("{x},{y},{z}");
+        let original = trace.repeats(index).map_or(String::new(), |original| format!(" (repeats {original})"));
         rows.push(vec![
             index.to_string(),
-            excerpt(&launch.plain_name(), 60) + if launch.marks.warm_up { " (warm-up)" } else { "" },
+            excerpt(&launch.plain_name(), 60) + if launch.marks.warm_up { " (warm-up)" } else { "" } + &original,
             match launch.cluster_blocks() {
                 1 => size(launch.grid),
                 _ => format!("{} in clusters of {}", size(launch.grid), size(launch.cluster)),
@@ -69,6 +70,10 @@ pub(crate) fn describe_contents(trace: &Trace, kernels: &[String]) -> Result<Str
     }
     let path = printable(&trace.path.to_string_lossy());
     let launches = counted(trace.launches().len() as u64, "kernel");
+    let launches = match (0..trace.launches().len()).filter_map(|index| trace.repeats(index)).count() {
+        0 => launches,
+        repeats => format!("{launches} ({} stored as repeats)", count(repeats as u64)),
+    };
     let (size, version) = (bytes(trace.file_bytes()), trace.version());
     Ok(format!("{path}: {launches}, {size} as .wtrace version {version}\n\n{}{remarks}", table(&rows, 2)))
 }

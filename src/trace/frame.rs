@@ -6,7 +6,9 @@ use super::varint::{take_array, take_bytes};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89WTRACE\n";
 pub(super) const END_MAGIC: [u8; 8] = *b"\nECARTW\x89";
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
+/// A trace in which nothing repeats needs no more, and earlier releases can read it.
+pub(super) const VERSION_WITHOUT_REPEATS: u32 = 2;
 const MAX_BYTES: usize = 256 << 20;
 /// LZ4 cannot expand its input further, so a frame that claims to is refused before memory is taken.
 const MAX_EXPANSION: usize = 255;

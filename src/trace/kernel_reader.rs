@@ -1,10 +1,10 @@
 //! Reads one kernel: its blocks, their warps and their records.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use super::{
-    DecodeError, Instruction, Launch, Operand, OperandKind, Record, Rows, Tables, Trace, WarpReader, frame,
-    sections::KernelEntry, varint, warp_reader::take_anchors, warp_writer::Anchors,
+    Block, DecodeError, Instruction, Launch, Operand, OperandKind, Record, Rows, Tables, Trace, WarpReader,
+    blocks::BlockReader, relocation::Relocation, sections::KernelEntry,
 };
 use crate::{Error, Result, base::text};
 
@@ -14,15 +14,24 @@ pub struct Kernel<'a> {
     pub(crate) index: usize,
     entry: &'a KernelEntry,
     pub(crate) tables: Tables,
+    relocation: Option<Arc<Relocation>>,
 }
 
 impl<'a> Kernel<'a> {
     pub(super) fn open(trace: &'a Trace, index: usize, entry: &'a KernelEntry) -> Result<Self> {
-        let mut kernel = Self { trace, index, entry, tables: Tables::default() };
-        let mut bytes = Vec::new();
-        let tables = frame::read(&trace.bytes, entry.tables_offset, &mut bytes).and_then(|()| Tables::decode(&bytes));
-        kernel.tables = tables.map_err(|damage| kernel.blame(damage))?;
+        let mut kernel = Self { trace, index, entry, tables: Tables::default(), relocation: None };
+        kernel.read_tables().map_err(|damage| kernel.blame(damage))?;
         Ok(kernel)
+    }
+
+    fn read_tables(&mut self) -> std::result::Result<(), DecodeError> {
+        self.tables = Tables::read(self.file(), self.entry.tables_offset)?;
+        if let Some(original) = self.entry.repeats {
+            let shifts = std::mem::take(&mut self.tables.shifts);
+            self.tables = Tables::read(self.file(), self.trace.kernels[original].tables_offset)?;
+            self.relocation = Some(Arc::new(Relocation::new(&shifts, &self.tables.forms)?));
+        }
+        Ok(())
     }
 
     /// Names the file and this kernel as the place of an error.
@@ -62,8 +71,7 @@ impl<'a> Kernel<'a> {
 
     /// The stored blocks whose index is `first` or more, in order.
     pub fn blocks_from(&self, first: u64) -> Blocks<'_> {
-        let next_chunk = self.tables.chunks.partition_point(|chunk| chunk.first_block <= first).saturating_sub(1);
-        Blocks { kernel: self, first, next_chunk, chunk: Arc::default(), at: 0, index: 0, anchors: Anchors::default() }
+        Blocks { kernel: self, stored: BlockReader::new(self.file(), &self.tables.chunks, first) }
     }
 
     /// The records of one warp of `block`.
@@ -81,67 +89,17 @@ impl<'a> Kernel<'a> {
     }
 }
 
-/// A thread block's place in a trace.
-pub struct Block {
-    index: u64,
-    chunk: Arc<Vec<u8>>,
-    range: Range<usize>,
-    anchors: Anchors,
-}
-
-pub(crate) struct WarpEntries<'a> {
-    entries: &'a [u8],
-    anchors: Anchors,
-}
-
-impl Block {
-    /// Its position in the grid, counting x fastest.
-    pub fn index(&self) -> u64 {
-        self.index
-    }
-
-    pub(crate) fn warps(&self) -> WarpEntries<'_> {
-        WarpEntries { entries: &self.chunk[self.range.clone()], anchors: self.anchors }
-    }
-}
-
-impl WarpEntries<'_> {
-    pub(crate) fn open_next(&mut self, reader: &mut WarpReader) -> std::result::Result<(), DecodeError> {
-        reader.open(&mut self.entries, &mut self.anchors)
-    }
-}
-
 /// An iterator over a kernel's blocks. It ends after an error.
 pub struct Blocks<'a> {
     kernel: &'a Kernel<'a>,
-    first: u64,
-    next_chunk: usize,
-    chunk: Arc<Vec<u8>>,
-    at: usize,
-    index: u64,
-    anchors: Anchors,
+    stored: BlockReader<'a>,
 }
 
 impl Blocks<'_> {
     pub(crate) fn read(&mut self) -> std::result::Result<Option<Block>, DecodeError> {
-        loop {
-            if self.at == self.chunk.len() {
-                let Some(chunk) = self.kernel.tables.chunks.get(self.next_chunk) else { return Ok(None) };
-                let mut bytes = Vec::new();
-                frame::read(self.kernel.file(), chunk.offset, &mut bytes)?;
-                (self.chunk, self.at, self.next_chunk) = (Arc::new(bytes), 0, self.next_chunk + 1);
-                (self.index, self.anchors) = (chunk.first_block, Anchors::default());
-            }
-            let mut input = &self.chunk[self.at..];
-            self.index = self.index.saturating_add(varint::take(&mut input)?);
-            take_anchors(&mut input, &mut self.anchors)?;
-            let length = varint::take_counted(&mut input)?.len();
-            self.at = self.chunk.len() - input.len();
-            if self.index >= self.first {
-                let range = self.at - length..self.at;
-                return Ok(Some(Block { index: self.index, chunk: self.chunk.clone(), range, anchors: self.anchors }));
-            }
-        }
+        let mut block = self.stored.read()?;
+        block.iter_mut().for_each(|block| block.relocation = self.kernel.relocation.clone());
+        Ok(block)
     }
 }
 
@@ -149,7 +107,7 @@ impl Iterator for Blocks<'_> {
     type Item = Result<Block>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let block = self.read().inspect_err(|_| (self.at, self.next_chunk) = (self.chunk.len(), usize::MAX));
+        let block = self.read().inspect_err(|_| self.stored = BlockReader::new(&[], &[], 0));
         block.map_err(|damage| self.kernel.blame(damage)).transpose()
     }
 }

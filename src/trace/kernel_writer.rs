@@ -4,8 +4,11 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Instruction, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Step, Tables, TraceWriter,
+    Instruction, Kernel, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Step, Tables,
+    TraceWriter,
     launch::MAX_BARRIERS,
+    relocation::Shifts,
+    repeats::{self, Original},
     sections,
     tables::{Chunk, Form},
     varint,
@@ -44,6 +47,8 @@ struct SiteEntry {
 /// Takes a kernel's blocks in rising order. Within a block, warps' records may come interleaved.
 pub struct KernelWriter<'a> {
     trace: &'a mut TraceWriter,
+    /// Where its frames begin in the file.
+    start: u64,
     entry: sections::KernelEntry,
     tables: Tables,
     instruction_ids: HashMap<Instruction, InstructionId>,
@@ -65,9 +70,17 @@ pub struct KernelWriter<'a> {
 impl<'a> KernelWriter<'a> {
     pub(super) fn new(trace: &'a mut TraceWriter, launch: Launch) -> Self {
         Self {
+            start: trace.offset,
             trace,
             warps: (0..launch.warps()).map(|_| WarpWriter::default()).collect(),
-            entry: sections::KernelEntry { launch, blocks: 0, records: 0, warp_instructions: 0, tables_offset: 0 },
+            entry: sections::KernelEntry {
+                launch,
+                blocks: 0,
+                records: 0,
+                warp_instructions: 0,
+                tables_offset: 0,
+                repeats: None,
+            },
             tables: Tables::default(),
             instruction_ids: HashMap::new(),
             step_list_ids: HashMap::new(),
@@ -206,6 +219,18 @@ impl<'a> KernelWriter<'a> {
         self.end_record(warp)
     }
 
+    /// Takes the tables and counts of a kernel whose records will be copied with `record_encoded`.
+    pub(super) fn adopt_tables(&mut self, kernel: &Kernel) {
+        self.tables = Tables { chunks: Vec::new(), ..kernel.tables.clone() };
+        (self.entry.records, self.entry.warp_instructions) = (kernel.records(), kernel.warp_instructions());
+    }
+
+    pub(super) fn record_encoded(&mut self, warp: usize, form: u32, base: Option<u64>, rest: &[u8]) -> Result<()> {
+        self.warps[warp].begin_record(form, base);
+        self.warps[warp].piece.extend_from_slice(rest);
+        self.end_record(warp)
+    }
+
     #[inline]
     fn begin_record(
         &mut self,
@@ -304,14 +329,47 @@ impl<'a> KernelWriter<'a> {
         Ok(())
     }
 
+    fn find_original(&mut self) -> Result<Option<(Original, Shifts)>> {
+        let candidates = self.trace.originals.candidates(&self.entry);
+        if candidates.is_empty() || self.entry.blocks == 0 {
+            return Ok(None);
+        }
+        self.trace.read_back(|file| {
+            for original in candidates {
+                if let Some(shifts) = repeats::shifts_from(original, file, &self.entry, &self.tables)? {
+                    return Ok(Some((original, shifts)));
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    /// Writes the tables. If the launch repeats an earlier one, its shifts take the place of its frames.
+    fn write_tables(&mut self) -> Result<()> {
+        let original = if let Some((original, shifts)) = self.find_original()? {
+            let mut tables = Vec::new();
+            sections::put(&mut tables, sections::SHIFTS, &shifts);
+            self.trace.truncate(self.start)?;
+            self.entry.tables_offset = self.trace.frame(&tables)?;
+            (self.entry.repeats, self.trace.has_repeats) = (Some(original.index), true);
+            original
+        } else {
+            self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;
+            Original { index: self.trace.launches, tables_offset: self.entry.tables_offset }
+        };
+        self.trace.originals.prefer(&self.entry, original);
+        Ok(())
+    }
+
     /// Ends the open block and adds the kernel to the trace.
     pub fn finish(mut self) -> Result<()> {
         self.end_block()?;
         self.end_chunk()?;
-        self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;
+        self.write_tables()?;
         let directory = &mut self.trace.directory;
         let launch = &self.entry.launch;
         sections::put(directory, sections::KERNEL, &self.entry);
+        self.entry.repeats.iter().for_each(|original| sections::put(directory, sections::REPEAT, original));
         if launch.marks != Marks::default() {
             sections::put(directory, sections::MARKS, &launch.marks);
         }
@@ -333,7 +391,7 @@ impl<'a> KernelWriter<'a> {
             sections::put(directory, sections::BARRIERS, &barriers);
         }
         launch.failure.iter().for_each(|cause| sections::put(directory, sections::FAILURE, cause));
-        self.trace.kernel_unfinished = false;
+        (self.trace.kernel_unfinished, self.trace.launches) = (false, self.trace.launches + 1);
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! Make one with [`TraceWriter`] and read one with [`Trace`]. `docs/trace-format.md` specifies the bytes.
 
+mod blocks;
 mod bulk;
+mod comparison;
 mod frame;
 mod instruction;
 mod kernel_reader;
@@ -12,6 +14,9 @@ mod launch;
 mod mbarrier;
 mod reader;
 mod record;
+mod relocation;
+mod repeats;
+mod rewrite;
 mod sections;
 mod step;
 mod tables;
@@ -20,9 +25,10 @@ mod warp_reader;
 mod warp_writer;
 mod writer;
 
+pub use blocks::Block;
 pub use bulk::{BulkCopy, ClusterAddress, Rows};
 pub use instruction::{Caching, Hints, Instruction, L2Policy, Operation, Priority, Space, Update};
-pub use kernel_reader::{Block, Blocks, Kernel, Records};
+pub use kernel_reader::{Blocks, Kernel, Records};
 pub use kernel_writer::{InstructionId, KernelWriter, Site};
 pub use launch::{Allocation, Event, Launch, Marks, NvtxRange, StreamOrder};
 pub use mbarrier::Mbarrier;

@@ -23,7 +23,7 @@ pub struct Trace {
     pub(crate) path: PathBuf,
     version: u32,
     events: Vec<Event>,
-    kernels: Vec<KernelEntry>,
+    pub(super) kernels: Vec<KernelEntry>,
 }
 
 impl Trace {
@@ -58,7 +58,7 @@ impl Trace {
         let offset = body.strip_suffix(&frame::END_MAGIC).and_then(<[u8]>::last_chunk).ok_or_else(cut_off)?;
         let mut directory = Vec::new();
         frame::read(&self.bytes, u64::from_le_bytes(*offset), &mut directory)?;
-        let mut input = &directory[..];
+        let (mut input, mut checked_version) = (&directory[..], None);
         while !input.is_empty() {
             if self.events.len() == MAX_EVENTS {
                 return Err(DecodeError::TooLarge.into());
@@ -88,9 +88,32 @@ impl Trace {
                     launch.check().map_err(|_| DecodeError::Value)?;
                     continue;
                 }
+                (sections::REPEAT, bytes) => {
+                    self.add_repeat(sections::decode(bytes)?)?;
+                    continue;
+                }
+                (sections::VERSION, bytes) => {
+                    checked_version = Some(sections::decode(bytes)?);
+                    continue;
+                }
                 _ => continue,
             });
         }
+        if checked_version != (self.version > frame::VERSION_WITHOUT_REPEATS).then_some(self.version) {
+            return Err(DecodeError::Value.into());
+        }
+        Ok(())
+    }
+
+    /// Makes the latest launch a repeat of the one at `original`.
+    fn add_repeat(&mut self, original: usize) -> std::result::Result<(), DecodeError> {
+        let (entry, earlier) = self.kernels.split_last_mut().ok_or(DecodeError::Value)?;
+        let shape = |own: &KernelEntry| (own.launch.grid, own.launch.block, own.blocks);
+        earlier
+            .get(original)
+            .filter(|own| own.repeats.is_none() && shape(own) == shape(entry))
+            .ok_or(DecodeError::Value)?;
+        entry.repeats = Some(original);
         Ok(())
     }
 
@@ -116,6 +139,12 @@ impl Trace {
     /// The launches alone. Their positions are the kernels' indices.
     pub fn launches(&self) -> impl ExactSizeIterator<Item = &Launch> {
         self.kernels.iter().map(|entry| &entry.launch)
+    }
+
+    /// The earlier launch that the one at `index` repeats, which is itself no repeat. The two have the same name,
+    /// dimensions, resources and records, except that their arrays in global memory may lie elsewhere.
+    pub fn repeats(&self, index: usize) -> Option<usize> {
+        self.kernels.get(index)?.repeats
     }
 
     pub(crate) fn records(&self, index: usize) -> u64 {

@@ -13,6 +13,8 @@ pub(super) const BARRIERS: Tag = *b"bars";
 pub(super) const NON_BLOCKING: Tag = *b"nblk";
 pub(super) const RANGES: Tag = *b"nvtx";
 pub(super) const FAILURE: Tag = *b"fail";
+pub(super) const REPEAT: Tag = *b"rept";
+pub(super) const VERSION: Tag = *b"vers";
 pub(super) const STREAM_ORDER: Tag = *b"ordr";
 pub(super) const HOST_COPY: Tag = *b"copy";
 pub(super) const ALLOCATION: Tag = *b"allo";
@@ -23,6 +25,7 @@ pub(super) const FETCHES: Tag = *b"ftch";
 pub(super) const EXTRA_PASSES: Tag = *b"pass";
 pub(super) const FORMS: Tag = *b"form";
 pub(super) const CHUNKS: Tag = *b"chnk";
+pub(super) const SHIFTS: Tag = *b"shft";
 
 /// These add to the [`KERNEL`] before them.
 pub(super) const OF_LAUNCH: [Tag; 6] = [MARKS, GRID, BARRIERS, NON_BLOCKING, RANGES, FAILURE];
@@ -36,6 +39,9 @@ pub(super) struct KernelEntry {
     pub records: u64,
     pub warp_instructions: u64,
     pub tables_offset: u64,
+    /// The earlier launch whose records it uses. Its own tables then hold only their shifts.
+    #[serde(skip)]
+    pub repeats: Option<usize>,
 }
 
 pub(super) fn put(out: &mut Vec<u8>, tag: Tag, value: &impl Serialize) {

@@ -2,21 +2,22 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{DecodeError, Instruction, Lanes, Operand, Operation, Step, sections};
+use super::{DecodeError, Instruction, Lanes, Operand, Operation, Step, frame, relocation::Shifts, sections};
 
 /// An entry takes many times the bytes that it is stored in.
 const MAX_ENTRIES: u64 = 1 << 22;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Tables {
     pub instructions: Vec<Instruction>,
     pub step_lists: Vec<Vec<Step>>,
     pub forms: Vec<Form>,
     pub chunks: Vec<Chunk>,
+    pub(super) shifts: Shifts,
 }
 
 /// A record without its base address. A stream names a form, and adds what the form leaves out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Form {
     pub instruction: u32,
     pub step_list: u32,
@@ -43,6 +44,15 @@ pub(crate) struct Chunk {
 }
 
 impl Form {
+    pub(super) fn has_base(&self) -> bool {
+        self.operand != OperandKind::None
+    }
+
+    /// Whether its records hold anything after their base.
+    pub(super) fn has_rest(&self) -> bool {
+        self.lanes.is_empty() || !matches!(self.operand, OperandKind::None | OperandKind::Lanes)
+    }
+
     pub(crate) fn lanes(&self) -> Result<Option<Lanes>, DecodeError> {
         (!self.lanes.is_empty()).then(|| Lanes::decode(&mut &self.lanes[..])).transpose()
     }
@@ -101,14 +111,17 @@ impl Tables {
     }
 
     /// After this, every index in a form is in range.
-    pub(super) fn decode(mut input: &[u8]) -> Result<Self, DecodeError> {
-        let mut tables = Self::default();
+    pub(super) fn read(file: &[u8], offset: u64) -> Result<Self, DecodeError> {
+        let mut bytes = Vec::new();
+        frame::read(file, offset, &mut bytes)?;
+        let (mut tables, mut input) = (Self::default(), &bytes[..]);
         while !input.is_empty() {
             match sections::take(&mut input)? {
                 (sections::INSTRUCTIONS, bytes) => tables.instructions = decode_list(bytes)?,
                 (sections::STEPS, bytes) => tables.step_lists = decode_list(bytes)?,
                 (sections::FORMS, bytes) => tables.forms = decode_list(bytes)?,
                 (sections::CHUNKS, bytes) => tables.chunks = decode_list(bytes)?,
+                (sections::SHIFTS, bytes) => tables.shifts = decode_list(bytes)?,
                 (sections::L2_POLICIES, bytes) => {
                     let with_policies = tables.instructions.iter_mut().zip(decode_list(bytes)?);
                     with_policies.for_each(|(instruction, policy)| instruction.hints.l2_policy = policy);

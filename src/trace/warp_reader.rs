@@ -1,7 +1,12 @@
 //! Decodes one warp's record stream, a bounded piece at a time.
 
+use std::sync::Arc;
+
 use super::{
-    BulkCopy, DecodeError, Lanes, OperandKind, Rows, frame, varint,
+    BulkCopy, DecodeError, Lanes, OperandKind, Rows, frame,
+    relocation::Relocation,
+    tables::Form,
+    varint,
     warp_writer::{ANCHORS, Anchors},
 };
 
@@ -13,9 +18,11 @@ const MAX_PIECE_BYTES: usize = 64 << 10;
 pub(crate) struct WarpReader {
     piece: Vec<u8>,
     at: u32,
-    anchor: u8,
+    /// The latest record's form and anchor.
+    tag: u32,
     anchors: Anchors,
     later: Option<Box<LaterPieces>>,
+    relocation: Option<Arc<Relocation>>,
 }
 
 struct LaterPieces {
@@ -48,6 +55,13 @@ impl WarpReader {
         Ok(())
     }
 
+    /// Threads share the count of references, so it is left alone where it can be.
+    pub(super) fn relocate(&mut self, relocation: &Option<Arc<Relocation>>) {
+        if self.relocation.as_ref().map(Arc::as_ptr) != relocation.as_ref().map(Arc::as_ptr) {
+            self.relocation = relocation.clone();
+        }
+    }
+
     /// The bytes that are read next.
     pub(crate) fn ahead(&self) -> &[u8] {
         &self.piece[self.at as usize..]
@@ -68,7 +82,7 @@ impl WarpReader {
             return Ok(None);
         }
         let tag = self.read(varint::take)? as usize;
-        self.anchor = (tag % ANCHORS) as u8;
+        self.tag = tag as u32;
         Ok(Some(tag / ANCHORS))
     }
 
@@ -87,9 +101,27 @@ impl WarpReader {
     #[inline(always)]
     pub(crate) fn base(&mut self) -> Result<u64, DecodeError> {
         let distance = self.read(varint::take_signed)?;
-        let anchor = &mut self.anchors[self.anchor as usize % ANCHORS];
+        let anchor = &mut self.anchors[self.tag as usize % ANCHORS];
         *anchor = anchor.wrapping_add_signed(distance);
-        Ok(*anchor)
+        Ok(self
+            .relocation
+            .as_ref()
+            .map_or(*anchor, |relocation| relocation.apply(self.tag as usize / ANCHORS, *anchor)))
+    }
+
+    /// All that follows the base of a record of `form`, as it is encoded. None of it depends on the base.
+    pub(super) fn rest(&mut self, form: &Form) -> Result<&[u8], DecodeError> {
+        let start = self.at as usize;
+        if form.lanes.is_empty() {
+            self.lanes()?;
+        }
+        match form.operand {
+            OperandKind::None | OperandKind::Lanes => {}
+            OperandKind::Copy => _ = self.destination()?,
+            OperandKind::Range | OperandKind::Bulk => _ = self.bulk_copy(form.operand, 0)?,
+            OperandKind::Matrices => _ = self.first_matrix()?,
+        }
+        Ok(&self.piece[start..self.at as usize])
     }
 
     #[inline]

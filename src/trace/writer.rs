@@ -2,11 +2,13 @@
 
 use std::{
     fs::File,
-    io::{BufWriter, Write},
+    io::{BufWriter, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
-use super::{Allocation, KernelWriter, Launch, StreamOrder, Trace, frame, sections};
+use memmap2::Mmap;
+
+use super::{Allocation, KernelWriter, Launch, StreamOrder, Trace, frame, repeats::Originals, sections};
 use crate::{
     Error, Result,
     base::atomic_file::{AtomicFile, Kind},
@@ -30,12 +32,15 @@ use crate::{
 /// ```
 pub struct TraceWriter {
     file: BufWriter<File>,
-    offset: u64,
+    pub(super) offset: u64,
     path: PathBuf,
     /// The file's name until it is whole. A temporary trace has none.
     draft: Option<AtomicFile>,
     pub(super) directory: Vec<u8>,
     pub(super) kernel_unfinished: bool,
+    pub(super) launches: usize,
+    pub(super) originals: Originals,
+    pub(super) has_repeats: bool,
 }
 
 impl TraceWriter {
@@ -56,9 +61,19 @@ impl TraceWriter {
 
     fn start(file: File, path: PathBuf, draft: Option<AtomicFile>) -> Result<Self> {
         let file = BufWriter::with_capacity(1 << 16, file);
-        let mut writer = Self { file, offset: 0, path, draft, directory: Vec::new(), kernel_unfinished: false };
+        let mut writer = Self {
+            file,
+            offset: 0,
+            path,
+            draft,
+            directory: Vec::new(),
+            kernel_unfinished: false,
+            launches: 0,
+            originals: Originals::default(),
+            has_repeats: false,
+        };
         writer.write(&frame::MAGIC)?;
-        writer.write(&frame::VERSION.to_le_bytes())?;
+        writer.write(&frame::VERSION_WITHOUT_REPEATS.to_le_bytes())?;
         Ok(writer)
     }
 
@@ -73,6 +88,25 @@ impl TraceWriter {
         self.offset +=
             frame::write(&mut self.file, offset, content).map_err(|cause| Error::writing(&self.path, cause))?;
         Ok(offset)
+    }
+
+    /// Lets `read` see the file so far.
+    pub(super) fn read_back<T>(&mut self, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        self.file.flush().map_err(|cause| Error::writing(&self.path, cause))?;
+        // SAFETY: only this writer changes the file, and it is borrowed for as long as the map lasts.
+        let bytes = unsafe { Mmap::map(self.file.get_ref()) }.map_err(|cause| Error::writing(&self.path, cause))?;
+        read(&bytes)
+    }
+
+    fn seek(&mut self, offset: u64) -> Result<()> {
+        self.offset = self.file.seek(SeekFrom::Start(offset)).map_err(|cause| Error::writing(&self.path, cause))?;
+        Ok(())
+    }
+
+    /// Takes back the frames from `offset` on.
+    pub(super) fn truncate(&mut self, offset: u64) -> Result<()> {
+        self.seek(offset)?;
+        self.file.get_ref().set_len(offset).map_err(|cause| Error::writing(&self.path, cause))
     }
 
     fn check_no_kernel_is_lost(&self) -> Result<()> {
@@ -119,7 +153,14 @@ impl TraceWriter {
     /// Completes the file, moves it into place and opens it.
     pub fn finish(mut self) -> Result<Trace> {
         self.check_no_kernel_is_lost()?;
-        let directory = std::mem::take(&mut self.directory);
+        let mut directory = std::mem::take(&mut self.directory);
+        if self.has_repeats {
+            let end = self.offset;
+            self.seek(frame::MAGIC.len() as u64)?;
+            self.write(&frame::VERSION.to_le_bytes())?;
+            self.seek(end)?;
+            sections::put(&mut directory, sections::VERSION, &frame::VERSION);
+        }
         let offset = self.frame(&directory)?;
         self.write(&offset.to_le_bytes())?;
         self.write(&frame::END_MAGIC)?;

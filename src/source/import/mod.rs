@@ -28,19 +28,15 @@ pub fn open(path: impl AsRef<Path>) -> Result<Trace> {
 }
 
 /// Imports `input` once, into a `.wtrace` file at `output`. A failure leaves an earlier `output` whole.
+/// If `input` is a `.wtrace` already, it is written anew, with each launch that repeats stored once.
 pub fn convert(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Trace> {
     convert_with_progress(input.as_ref(), output.as_ref(), &|_, _| true)
 }
 
 pub(crate) fn open_with_progress(path: &Path, progress: Progress) -> Result<Trace> {
-    let file = open_unless_folder(path)?;
-    let mut trace = match file {
-        Some(file) if file.is_wtrace() && path.is_file() => return Trace::open(path),
-        Some(pipe) if pipe.is_wtrace() => {
-            let copy = pipe.copy_to_file()?;
-            Trace::open(copy.path()).map_err(|error| error.at(path.display()))?
-        }
-        _ => import(path, file, TraceWriter::temporary()?, progress)?,
+    let mut trace = match open_unless_folder(path)? {
+        Some(file) if file.is_wtrace() => return open_wtrace(path, file),
+        file => import(path, file, TraceWriter::temporary()?, progress)?,
     };
     trace.path = path.to_owned();
     Ok(trace)
@@ -48,12 +44,19 @@ pub(crate) fn open_with_progress(path: &Path, progress: Progress) -> Result<Trac
 
 pub(crate) fn convert_with_progress(path: &Path, output: &Path, progress: Progress) -> Result<Trace> {
     let file = open_unless_folder(path)?;
-    if file.as_ref().is_some_and(Input::is_wtrace) {
-        return Err(Error::input(format!("{} is a .wtrace already; run or copy it as it is", path.display())));
-    }
     check_distinct(path, output)?;
     check_is_no_text_name(output)?;
     import(path, file, TraceWriter::create(output)?, progress)
+}
+
+fn open_wtrace(path: &Path, file: Input) -> Result<Trace> {
+    if path.is_file() {
+        return Trace::open(path);
+    }
+    let copy = file.copy_to_file()?;
+    let mut trace = Trace::open(copy.path()).map_err(|error| error.at(path.display()))?;
+    trace.path = path.to_owned();
+    Ok(trace)
 }
 
 pub(crate) fn check_distinct(input: &Path, output: &Path) -> Result<()> {
@@ -93,6 +96,10 @@ fn import(path: &Path, file: Option<Input>, mut writer: TraceWriter, progress: P
         folder::import(path, &mut writer, progress)?;
         return writer.finish();
     };
+    if file.is_wtrace() {
+        open_wtrace(path, file)?.rewrite(&mut writer, progress)?;
+        return writer.finish();
+    }
     // Until the format is known, the file may be only a list of those that make the work.
     let mut lines = file.lines(&|_, _| true)?;
     let importer = detect(&mut lines)?;

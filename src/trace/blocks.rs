@@ -1,0 +1,82 @@
+//! Finds the blocks in a kernel's chunks, and the warps in a block.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    DecodeError, WarpReader, frame, relocation::Relocation, tables::Chunk, varint, warp_reader::take_anchors,
+    warp_writer::Anchors,
+};
+
+/// A thread block's place in a trace.
+pub struct Block {
+    index: u64,
+    chunk: Arc<Vec<u8>>,
+    range: Range<usize>,
+    anchors: Anchors,
+    pub(super) relocation: Option<Arc<Relocation>>,
+}
+
+pub(crate) struct WarpEntries<'a> {
+    entries: &'a [u8],
+    anchors: Anchors,
+    relocation: Option<Arc<Relocation>>,
+}
+
+impl Block {
+    /// Its position in the grid, counting x fastest.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    pub(crate) fn warps(&self) -> WarpEntries<'_> {
+        let entries = &self.chunk[self.range.clone()];
+        WarpEntries { entries, anchors: self.anchors, relocation: self.relocation.clone() }
+    }
+}
+
+impl WarpEntries<'_> {
+    pub(crate) fn open_next(&mut self, reader: &mut WarpReader) -> Result<(), DecodeError> {
+        reader.relocate(&self.relocation);
+        reader.open(&mut self.entries, &mut self.anchors)
+    }
+}
+
+/// Reads blocks as they are stored.
+pub(super) struct BlockReader<'a> {
+    file: &'a [u8],
+    later_chunks: &'a [Chunk],
+    first: u64,
+    chunk: Arc<Vec<u8>>,
+    at: usize,
+    index: u64,
+    anchors: Anchors,
+}
+
+impl<'a> BlockReader<'a> {
+    /// Starts at the first block whose index is `first` or more.
+    pub(super) fn new(file: &'a [u8], chunks: &'a [Chunk], first: u64) -> Self {
+        let later_chunks = &chunks[chunks.partition_point(|chunk| chunk.first_block <= first).saturating_sub(1)..];
+        Self { file, later_chunks, first, chunk: Arc::default(), at: 0, index: 0, anchors: Anchors::default() }
+    }
+
+    pub(super) fn read(&mut self) -> Result<Option<Block>, DecodeError> {
+        loop {
+            if self.at == self.chunk.len() {
+                let Some(chunk) = self.later_chunks.split_off_first() else { return Ok(None) };
+                let mut bytes = Vec::new();
+                frame::read(self.file, chunk.offset, &mut bytes)?;
+                (self.chunk, self.at) = (Arc::new(bytes), 0);
+                (self.index, self.anchors) = (chunk.first_block, Anchors::default());
+            }
+            let mut input = &self.chunk[self.at..];
+            self.index = self.index.saturating_add(varint::take(&mut input)?);
+            take_anchors(&mut input, &mut self.anchors)?;
+            let length = varint::take_counted(&mut input)?.len();
+            self.at = self.chunk.len() - input.len();
+            if self.index >= self.first {
+                let (chunk, range) = (self.chunk.clone(), self.at - length..self.at);
+                return Ok(Some(Block { index: self.index, chunk, range, anchors: self.anchors, relocation: None }));
+            }
+        }
+    }
+}
