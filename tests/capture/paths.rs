@@ -215,3 +215,16 @@ fn events_that_fit_nowhere_count_as_missing_traffic() {
         assert!(marks(&follow("NEWLOAD R0, [R2]; EXIT", &[], &[stray, exit(1, ALL)])).traffic_missing);
     }
 }
+
+#[test]
+fn lanes_that_reach_an_exit_together_leave_as_one_however_tracing_splits_them() {
+    let records = |groups: &[u32]| {
+        let exits = groups.iter().map(|&lanes| exit(2, lanes));
+        let events = Vec::from_iter([global(0, ALL, X)].into_iter().chain(exits));
+        let trace = follow(&format!("{LOAD}; FADD R0, R0, 1; EXIT"), &[], &events).trace();
+        let kernel = trace.kernel(0).unwrap();
+        let block = kernel.blocks_from(0).next().unwrap().unwrap();
+        Vec::from_iter(kernel.warp(&block, 0).unwrap().map(|record| format!("{:?}", record.unwrap())))
+    };
+    assert_eq!([records(&[0xffff_0000, 1, 0xfffe]), records(&[2, !2])], [records(&[ALL]), records(&[ALL])]);
+}

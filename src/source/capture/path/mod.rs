@@ -83,9 +83,10 @@ fn follow<'a, 'w>(
         walker.registers.begin_warp(launch, block, warp);
         walker.recorder.begin_warp(warp);
         polling.begin_warp();
+        let mut exiting = 0;
         events.take_group(|bytes, is_last| {
             let event =
-                &Event::read(bytes).ok_or_else(|| Error::input("a temporary file was damaged; capture again"))?;
+                &mut Event::read(bytes).ok_or_else(|| Error::input("a temporary file was damaged; capture again"))?;
             let is_reportable = |&at: &usize| {
                 let role = &code.statements[at].role;
                 matches!(role, Role::Reported | Role::Stack { .. } | Role::Mark) || role.synchronises()
@@ -106,6 +107,14 @@ fn follow<'a, 'w>(
                     let goal = Goal { at, lanes: event.mask };
                     walker.approach(goal)?;
                     walker.leave(goal);
+                    // Tracing splits the lanes that reach an exit together, and in another way each time.
+                    if event.kind() == Kind::Exit && !code.statements[at].is_guarded() {
+                        exiting |= event.mask;
+                        if !is_last && walker.has_lanes_at(at) {
+                            return Ok(());
+                        }
+                        event.mask = std::mem::take(&mut exiting);
+                    }
                     walker.recorder.event(at, event, &walker.registers, is_last)?;
                     walker.load(at, event);
                     Ok(())

@@ -166,6 +166,10 @@ impl<'a, 'w> Walker<'a, 'w> {
         }
     }
 
+    pub(super) fn has_lanes_at(&self, at: Index) -> bool {
+        self.groups.iter().any(|group| group.at == at)
+    }
+
     /// Gives an event's results what it was seen to read.
     #[inline]
     pub(super) fn load(&mut self, at: Index, event: &Event) {
