@@ -42,12 +42,22 @@ fn run(
     source_files: Vec<PathBuf>,
     timeline: Option<PathBuf>,
     threads: Optional,
+    fast: bool,
 ) -> PyResult<Drawn> {
     let source = source.request()?;
     let gpu = gpu.into();
     let threads = requests::threads(&threads)?;
-    let request =
-        RunRequest { gpu, kernels, threads, findings: why, misses, source_files, timeline, ..RunRequest::default() };
+    let request = RunRequest {
+        gpu,
+        kernels,
+        threads,
+        fast,
+        findings: why,
+        misses,
+        source_files,
+        timeline,
+        ..RunRequest::default()
+    };
     detached(py, |context| {
         let simulated = jobs::run(&source, &request, context)?;
         // An exception would lose the other launches' results.
@@ -64,11 +74,12 @@ fn compare(
     gpus: Vec<Gpu>,
     why: bool,
     threads: Optional,
+    fast: bool,
 ) -> PyResult<Drawn> {
     let launch = launch.options()?;
     let threads = requests::threads(&threads)?;
     let gpus = gpus.into_iter().map(Into::into).collect();
-    let request = CompareRequest { traces, gpus, launch, threads, attribute: why, ..CompareRequest::default() };
+    let request = CompareRequest { traces, gpus, launch, threads, fast, attribute: why, ..CompareRequest::default() };
     detached(py, |context| {
         let compared = jobs::compare(&request, context)?;
         Ok(Drawn::new(&compared, why.then(|| compared.page())))

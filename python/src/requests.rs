@@ -47,6 +47,7 @@ pub(crate) struct Sweep<'py> {
     kernels: Vec<String>,
     output: Option<PathBuf>,
     threads: Optional<'py>,
+    fast: bool,
 }
 
 fn checked<T, E: Display>(text: &str, flag: &str, parse: impl Fn(&str) -> Result<T, E>) -> PyResult<T> {
@@ -129,6 +130,18 @@ impl Sweep<'_> {
         let Self { inputs, vary, gpu, settings, baseline, kernels, output, .. } = self;
         let launch = self.launch.options()?;
         let threads = threads(&self.threads)?;
-        Ok(SweepRequest { inputs, vary, baseline, gpu, settings, kernels, launch, threads, output, html: None })
+        Ok(SweepRequest {
+            inputs,
+            vary,
+            baseline,
+            gpu,
+            settings,
+            kernels,
+            launch,
+            threads,
+            fast: self.fast,
+            output,
+            html: None,
+        })
     }
 }

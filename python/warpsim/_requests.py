@@ -68,6 +68,7 @@ class SweepRequest:
     kernels: list[str]
     output: File | None
     threads: int | None
+    fast: bool
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -68,30 +68,36 @@ def run(
     source_files: Sequence[File] = (),
     timeline: File | None = None,
     threads: int | None = None,
+    fast: bool = False,
 ) -> Report:
     """Simulates a trace file in any supported format, a `Pattern`, a `Kernel` or `Addresses`.
 
     `gpu` is a built-in GPU's name, a config file, or a mapping with the keys of one. `kernels` picks launches by index
     or name. `why=False` leaves out the findings, breakdowns and page, and `misses=True` adds the causes of misses.
-    `timeline` names a file to write for Perfetto.
+    `timeline` names a file to write for Perfetto. `fast=True` simulates a part and extends it, as `--fast` does.
     """
     if kernels is not None and isinstance(source, Kernel):
         raise InputError("`kernels` picks a trace's launches; give a Kernel its `name` instead")
     with TemporaryDirectory() as name:
         request = source._request(Path(name)) if isinstance(source, Source) else source_file(source)
         files: list[File] = [setting_text(file) for file in several(source_files) if file is not None]
-        return Report(*_native.run(request, gpu_choice(gpu), selectors(kernels), why, misses, files, timeline, threads))
+        choice, launches = gpu_choice(gpu), selectors(kernels)
+        return Report(*_native.run(request, choice, launches, why, misses, files, timeline, threads, fast))
 
 
 def compare(
-    *sources: Traceable, gpus: Gpu | Iterable[Gpu] = "h100", why: bool = True, threads: int | None = None
+    *sources: Traceable,
+    gpus: Gpu | Iterable[Gpu] = "h100",
+    why: bool = True,
+    threads: int | None = None,
+    fast: bool = False,
 ) -> Comparison:
     """Runs every source on every GPU. A path may pick launches with `@`, as in "app.wtrace@3-5"."""
     choices = [gpu_choice(gpu) for gpu in several(gpus)]
     with TemporaryDirectory() as name:
         files, launch, kernels = inputs(sources, Path(name))
         traces = ["@".join([file, *kernels]) for file in files]
-        return Comparison(*_native.compare(traces, launch, choices, why, threads))
+        return Comparison(*_native.compare(traces, launch, choices, why, threads, fast))
 
 
 def sweep(
@@ -103,6 +109,7 @@ def sweep(
     kernels: Launches = None,
     output: File | None = None,
     threads: int | None = None,
+    fast: bool = False,
     client: "Client | None" = None,
 ) -> Sweep:
     """Runs every source under every combination of `vary`, whose keys each have a list of values.
@@ -128,5 +135,6 @@ def sweep(
             kernels=named + selectors(kernels),
             output=None if output is None else setting_text(output),
             threads=threads,
+            fast=fast,
         )
         return Sweep(*_native.sweep(request, None if client is None else run_parts(client, request)))

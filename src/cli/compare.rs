@@ -2,7 +2,10 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::ArgMatches;
 
-use super::{Output, options::WorkloadOptions};
+use super::{
+    Output,
+    options::{FastOption, WorkloadOptions},
+};
 use crate::{
     Error, Result,
     base::text::between_commas,
@@ -34,6 +37,8 @@ pub(super) struct Compare {
     /// Threads to simulate on; results do not depend on it [default: one for each core, up to 16]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    speed: FastOption,
     /// How to print the results
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -71,6 +76,7 @@ impl Compare {
             settings: self.set,
             launch: self.launch.into(),
             threads: self.threads,
+            fast: self.speed.fast,
             attribute: self.html.is_some(),
             html: self.html,
         };

@@ -31,6 +31,13 @@ pub(super) struct KernelOptions {
 }
 
 #[derive(Args)]
+pub(super) struct FastOption {
+    /// Simulate only enough of repeated launches and of large grids to extend them; the report bounds the error
+    #[arg(long)]
+    pub fast: bool,
+}
+
+#[derive(Args)]
 pub(super) struct SimulationOptions {
     #[command(flatten)]
     pub gpu: GpuOptions,

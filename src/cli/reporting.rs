@@ -2,7 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Output, options::SimulationOptions, output::announcement};
+use super::{
+    Output,
+    options::{FastOption, SimulationOptions},
+    output::announcement,
+};
 use crate::{
     Result, Trace,
     jobs::{self, By, Context, RunRequest, Source},
@@ -13,6 +17,8 @@ use crate::{
 pub(super) struct Reporting {
     #[command(flatten)]
     pub simulation: SimulationOptions,
+    #[command(flatten)]
+    speed: FastOption,
     /// Print every launch in full, and every row of a program's tables
     #[arg(long)]
     all: bool,
@@ -55,8 +61,8 @@ pub(super) struct Reporting {
 
 impl Reporting {
     /// The options that only a simulation can honour.
-    pub(super) const OUTPUTS: [&str; 9] =
-        ["all", "why", "by", "misses", "source", "html", "timeline", "ramulator", "dramsim3"];
+    pub(super) const OUTPUTS: [&str; 10] =
+        ["fast", "all", "why", "by", "misses", "source", "html", "timeline", "ramulator", "dramsim3"];
 
     pub(super) fn run(self, source: &Source, out: &mut Output, context: &dyn Context) -> Result<()> {
         let SimulationOptions { gpu, kernels, threads, format } = self.simulation;
@@ -64,6 +70,7 @@ impl Reporting {
             gpu: gpu.into(),
             kernels: kernels.kernel,
             threads,
+            fast: self.speed.fast,
             findings: self.why,
             by: self.by,
             misses: self.misses,

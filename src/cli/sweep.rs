@@ -2,7 +2,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use super::{
     Output,
-    options::{KernelOptions, WorkloadOptions},
+    options::{FastOption, KernelOptions, WorkloadOptions},
 };
 use crate::{
     Result,
@@ -43,6 +43,8 @@ pub(super) struct Sweep {
     /// Points to run at a time; results do not depend on it [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    speed: FastOption,
     /// How to print the results
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -72,6 +74,7 @@ impl Sweep {
             kernels: self.kernels.kernel,
             launch: self.launch.into(),
             threads: self.threads,
+            fast: self.speed.fast,
             output: self.output,
             html: self.html,
         };

@@ -31,6 +31,7 @@ pub struct CompareRequest {
     pub settings: Vec<String>,
     pub launch: LaunchOptions,
     pub threads: Option<NonZeroUsize>,
+    pub fast: bool,
     /// Whether the page is to have findings and breakdowns.
     pub attribute: bool,
     pub html: Option<PathBuf>,
@@ -77,7 +78,7 @@ impl CompareRequest {
                 let selectors = if launch.kernels.is_empty() { selectors } else { Vec::new() };
                 let make = || workloads[position(path)].trace(&launch, &context.progress("tracing"));
                 let (trace, _) = traces.entry((path, launch.clone())).or_insert_with(make).clone()?;
-                let simulation = simulation(&trace, config, &selectors, self.threads)?;
+                let simulation = simulation(&trace, config, &selectors, self.threads)?.fast_if(self.fast);
                 let simulation = if self.attribute { simulation.attribute() } else { simulation };
                 reports.push(simulation.run_with(&context.progress("simulating"), None)?);
                 names.push(labels[position(path)].clone() + &which.map_or(String::new(), |which| format!("@{which}")));

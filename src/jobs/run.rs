@@ -22,6 +22,8 @@ pub struct RunRequest {
     /// Pick launches, by number, range or part of a name.
     pub kernels: Vec<String>,
     pub threads: Option<NonZeroUsize>,
+    /// Whether to simulate only a part, and extend it.
+    pub fast: bool,
     pub findings: bool,
     pub by: Vec<By>,
     pub misses: bool,
@@ -108,11 +110,12 @@ pub fn run(source: &Source, request: &RunRequest, context: &dyn Context) -> Resu
     request.check_outputs(source, &config, context)?;
     let Traced { trace, arrays, code } = source.trace(&config, None, context)?;
     let detail = request.detail(code)?;
-    let simulation = match simulation(&trace, &config, &request.kernels, request.threads)?.keep_going() {
-        simulation if request.misses => simulation.attribute_misses(),
-        simulation if request.html.is_some() || !detail.is_empty() => simulation.attribute(),
-        simulation => simulation,
-    };
+    let simulation =
+        match simulation(&trace, &config, &request.kernels, request.threads)?.keep_going().fast_if(request.fast) {
+            simulation if request.misses => simulation.attribute_misses(),
+            simulation if request.html.is_some() || !detail.is_empty() => simulation.attribute(),
+            simulation => simulation,
+        };
     let mut report = request.simulate(&simulation, &config, context)?;
     for kernel in &mut report.kernels {
         kernel.arrays = arrays.get(kernel.index).cloned().unwrap_or_default();

@@ -34,6 +34,7 @@ pub struct SweepRequest {
     pub settings: Vec<(String, String)>,
     pub kernels: Vec<String>,
     pub launch: LaunchOptions,
+    pub fast: bool,
     pub threads: Option<NonZeroUsize>,
     /// For CSV, or for JSON if the name says so.
     pub output: Option<PathBuf>,
@@ -49,7 +50,8 @@ fn ends_in(path: &Path, ending: &str) -> bool {
 
 impl SweepRequest {
     fn plan(&self) -> Result<Plan> {
-        let mut plan = Plan { launch: self.launch.clone(), kernels: self.kernels.clone(), ..Plan::default() };
+        let mut plan =
+            Plan { launch: self.launch.clone(), kernels: self.kernels.clone(), fast: self.fast, ..Plan::default() };
         for input in &self.inputs {
             if ends_in(input, "toml") { plan.read(input)? } else { plan.add_trace(input) }
         }

@@ -7,7 +7,7 @@ use std::{
 
 use super::Detail;
 use crate::{
-    base::text::{bytes, count, counted, excerpt, percent, printable, table},
+    base::text::{bytes, count, counted, excerpt, paragraph, percent, printable, table},
     report::{GpuFacts, KernelReport, Report, Total},
     stats::{Accesses, ArrayUsage, Counters, Lookups, WarpCycles, ratio},
 };
@@ -64,6 +64,7 @@ impl Report {
             counters,
             Some(time).filter(|_| *kernels_withheld < self.kernels.len().max(1) as u64),
         )?;
+        write_extension(f, self.extension_statement())?;
         if *kernels_withheld > 0 {
             let withheld = counted(*kernels_withheld, "kernel");
             writeln!(f, "Note: Lookups, traffic and time leave out {withheld} with missing traffic or no answer.")?;
@@ -92,9 +93,14 @@ impl Report {
         if !kernel.is_withheld() {
             writeln!(f, "Bound by  {}", kernel.bound)?;
         }
+        write_extension(f, kernel.extension_statement())?;
         kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;
         kernel.attribution.iter().try_for_each(|attribution| detail.write(f, attribution))
     }
+}
+
+fn write_extension(f: &mut Formatter, statement: Option<String>) -> fmt::Result {
+    statement.iter().try_for_each(|statement| f.write_str(&paragraph("Fast      ", statement)))
 }
 
 fn launch(f: &mut Formatter, kernel: &KernelReport) -> fmt::Result {

@@ -2,17 +2,19 @@
 
 pub(crate) mod attribution;
 pub(crate) mod bound;
+mod extension;
 mod gpu_facts;
 mod groups;
 pub(crate) mod nsight;
 mod ranges;
 mod trust;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use crate::stats::*;
 pub use attribution::{Attribution, Finding, Part};
 pub use bound::{Bottleneck, Bound, Uses};
+pub use extension::{Extension, Method, TotalExtension};
 pub(crate) use gpu_facts::GpuFacts;
 pub use groups::{Group, Groups};
 use serde::Serialize;
@@ -20,7 +22,7 @@ use serde::Serialize;
 use crate::{
     Config,
     stats::ArrayUsage,
-    trace::{Launch, NvtxRange},
+    trace::{Kernel, Launch, NvtxRange},
 };
 
 /// Later versions add fields under the same number. It would change if one changed its meaning.
@@ -95,6 +97,9 @@ pub struct KernelReport {
     pub traffic_missing: bool,
     /// Why it could not be traced or replayed. All its results are then zero here, and null in JSON.
     pub failure: Option<String>,
+    /// After [`Simulation::fast`](crate::Simulation::fast): how much of it was simulated, and a bound on the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fast: Option<Extension>,
     /// How many blocks fit an SM.
     pub occupancy: Occupancy,
     /// What happened at each level.
@@ -128,6 +133,9 @@ pub struct Total {
     pub cycles_guessed: bool,
     /// Launches that failed or have missing traffic, which count for nothing in times, L1, L2 and DRAM.
     pub kernels_withheld: u64,
+    /// After [`Simulation::fast`](crate::Simulation::fast): how much was simulated, and a bound on the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fast: Option<TotalExtension>,
     /// What happened at each level.
     #[serde(flatten)]
     pub counters: Counters,
@@ -158,6 +166,7 @@ impl KernelReport {
             cycles_guessed: launch.marks.cycles_guessed,
             traffic_missing: launch.marks.traffic_missing,
             failure: launch.failure.clone(),
+            fast: None,
             occupancy: Occupancy::default(),
             counters: Counters::default(),
             nsight: BTreeMap::new(),
@@ -165,6 +174,13 @@ impl KernelReport {
             notes: launch.notes.clone(),
             attribution: None,
         }
+    }
+
+    /// Its results, as those of another launch of the same kernel.
+    pub(crate) fn repeated_as(self, kernel: &Kernel) -> Self {
+        let (launch, index, warp_instructions) = (kernel.launch(), kernel.index, kernel.warp_instructions());
+        let (ranges, operator) = ranges::own_and_operator(&launch.ranges);
+        Self { index, stream: launch.stream, ranges, operator, nvtx: launch.ranges.clone(), warp_instructions, ..self }
     }
 }
 
@@ -185,6 +201,7 @@ impl Report {
             total.microseconds += kernel.microseconds;
             total.counters += &kernel.counters;
         }
+        total.fast = TotalExtension::of(&kernels, total.microseconds);
         let end = kernels.iter().map(|kernel| kernel.end_microseconds).fold(0.0, f64::max);
         total.step_microseconds = first_start(&kernels).map_or(0.0, |start| end - start);
         Self {
@@ -196,6 +213,11 @@ impl Report {
             kernels,
             total,
         }
+    }
+
+    /// Those of all its launches, and what a fast run extended.
+    pub(crate) fn notes(&self) -> BTreeSet<String> {
+        self.kernels.iter().flat_map(|kernel| kernel.notes.clone()).chain(self.extension_statement()).collect()
     }
 
     /// Runs that follow each other on one GPU, as one.

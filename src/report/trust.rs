@@ -34,7 +34,7 @@ impl KernelReport {
 
     /// Leaves nothing behind that a sum or a picture could show.
     pub(super) fn withhold(&mut self) {
-        (self.start_microseconds, self.end_microseconds, self.bound) = Default::default();
+        (self.start_microseconds, self.end_microseconds, self.bound, self.fast) = Default::default();
         if self.failure.is_some() {
             return self.nsight.clear();
         }

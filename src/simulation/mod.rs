@@ -1,18 +1,22 @@
 //! Runs a trace's launches through one GPU.
 
+mod fast;
 mod host;
+mod machine;
 mod reporter;
 mod schedule;
 mod stream_order;
 
 use std::sync::Arc;
 
+use fast::Fast;
 use host::Host;
+use machine::Machine;
 use reporter::Reporter;
 use schedule::{Demand, schedule};
 
 use crate::{
-    Config, Report, Result, Trace,
+    Config, Error, Report, Result, Trace,
     analysis::{attribution::ObservedLaunch, units::Units},
     base::Progress,
     model::{Gpu, LaunchStats, Observer, Transfer, Unobserved, types::Cycle},
@@ -20,7 +24,7 @@ use crate::{
         Observations, ObserveOptions, Profiler, Sites,
         warp_log::{Followed, WarpLog},
     },
-    report::{Bound, KernelReport},
+    report::{Bound, Extension, KernelReport, Method},
     trace::{Event, Kernel},
 };
 
@@ -37,6 +41,7 @@ pub struct Simulation<'a> {
     kernels: Vec<usize>,
     observed: ObserveOptions,
     keeps_going: bool,
+    is_fast: bool,
 }
 
 /// Takes DRAM's transfers as they happen.
@@ -53,6 +58,7 @@ impl<'a> Simulation<'a> {
             kernels: kernels.collect(),
             observed: ObserveOptions::default(),
             keeps_going: false,
+            is_fast: false,
         }
     }
 
@@ -85,6 +91,16 @@ impl<'a> Simulation<'a> {
         Self { keeps_going: true, ..self }
     }
 
+    /// Simulates only enough of repeated launches and of large grids to extend them to the whole. Each kernel's
+    /// [`fast`](KernelReport::fast) says how much that was, and bounds the error. It cannot find the causes of misses.
+    pub fn fast(self) -> Self {
+        Self { is_fast: true, ..self }
+    }
+
+    pub(crate) fn fast_if(self, is_fast: bool) -> Self {
+        Self { is_fast, ..self }
+    }
+
     /// Runs it. A launch that could not be traced has a [`failure`](KernelReport::failure), and no results.
     pub fn run(&self) -> Result<Report> {
         self.run_with(&|_, _| true, None)
@@ -92,6 +108,13 @@ impl<'a> Simulation<'a> {
 
     pub(crate) fn run_with(&self, progress: Progress, sink: Option<TransferSink>) -> Result<Report> {
         let options = ObserveOptions { dram_transfers: sink.is_some(), ..self.observed.clone() };
+        if self.is_fast && options.all_reuse {
+            return Err(Error::input("the causes of misses need every access, so --misses cannot go with --fast"));
+        } else if self.is_fast && options.dram_transfers {
+            return Err(Error::input(
+                "a trace of DRAM's requests needs every access, so it cannot be written with --fast",
+            ));
+        }
         let launches = self.with_warm_up()?;
         let mut no_sink = |_: &[Transfer]| Ok(());
         let reporter = self.reporter(&launches, progress, sink.unwrap_or(&mut no_sink));
@@ -102,7 +125,10 @@ impl<'a> Simulation<'a> {
             &launches,
             reporter,
             || Unobserved,
-            |gpu, kernel, _, reporter| Ok(self.report(kernel, &gpu.run(kernel, None, reporter)?)),
+            |machine, kernel, _, reporter| {
+                let (stats, fast) = machine.run(kernel, &mut |gpu, sampler| Ok(gpu.run(kernel, sampler, reporter)?))?;
+                Ok(self.report(kernel, &stats, fast))
+            },
         )
     }
 
@@ -142,29 +168,38 @@ impl<'a> Simulation<'a> {
     ) -> Result<(Report, Option<Box<WarpLog>>)> {
         let (mut host, mut warp_log) = (Host::new(self.trace), None);
         let profiler = || Profiler::new(&self.config.hardware, options);
-        let report = self.run_launches(launches, reporter, profiler, |gpu, kernel, is_reported, reporter| {
+        let report = self.run_launches(launches, reporter, profiler, |machine, kernel, is_reported, reporter| {
             let arrays = if options.sites { host.arrays_at(kernel.index) } else { &[] };
             let sites = Arc::new(Sites::new(arrays, kernel.instructions().len()));
             let mut observations = Observations::default();
-            gpu.for_each_observer(|profiler| profiler.prepare(kernel.index, &sites));
-            let stats = gpu.run(kernel, None, reporter);
-            gpu.for_each_observer(|profiler| profiler.hand_in(&mut observations));
+            let replayed = machine.run(kernel, &mut |gpu, sampler| {
+                observations = Observations::default();
+                gpu.for_each_observer(|profiler| profiler.prepare(kernel.index, &sites));
+                let stats = gpu.run(kernel, sampler, reporter);
+                gpu.for_each_observer(|profiler| profiler.hand_in(&mut observations));
+                Ok(stats?)
+            });
             warp_log = observations.warp_log.take();
-            let stats = stats?;
-            let mut report = self.report(kernel, &stats);
+            let (stats, fast) = replayed?;
+            let mut report = self.report(kernel, &stats, fast);
             if options.sites && is_reported {
                 let config = self.config;
                 let by_site = stats.by_site;
                 let owners = sites.owners()?;
                 let launch = ObservedLaunch { config, kernel, report: &report, arrays, by_site, owners, observations };
-                report.attribution = Some(launch.attribute(options.all_reuse));
+                let attribution = launch.attribute(options.all_reuse);
+                let attribution = report.attribution.insert(attribution);
+                // A sample's course over time is not the launch's.
+                if fast.is_some_and(|own| own.method != Method::Whole) {
+                    attribution.in_flight.sectors.clear();
+                }
             }
             Ok(report)
         })?;
         Ok((report, warp_log))
     }
 
-    fn report(&self, kernel: &Kernel, stats: &LaunchStats) -> KernelReport {
+    fn report(&self, kernel: &Kernel, stats: &LaunchStats, fast: Option<Extension>) -> KernelReport {
         let mut report = KernelReport {
             blocks: kernel.stored_blocks(),
             warp_instructions: kernel.warp_instructions(),
@@ -175,6 +210,7 @@ impl<'a> Simulation<'a> {
             microseconds: stats.microseconds,
             occupancy: stats.occupancy.clone(),
             counters: stats.counters.clone(),
+            fast,
             ..KernelReport::new(kernel.index, kernel.launch())
         };
         report.bound = Bound::of(Units::new(&self.config.hardware, &report).uses());
@@ -188,11 +224,12 @@ impl<'a> Simulation<'a> {
         launches: &[(usize, bool)],
         mut reporter: Reporter,
         observer: impl Fn() -> O,
-        mut replay: impl FnMut(&mut Gpu<O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>,
+        mut replay: impl FnMut(&mut Machine<O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>,
     ) -> Result<Report> {
         let hardware = &self.config.hardware;
         let threads = self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS));
-        let mut gpu = Gpu::new(hardware, threads, &observer)?;
+        let fast = self.is_fast.then(|| Fast::new(self.trace, hardware));
+        let mut machine = Machine { gpu: Gpu::new(hardware, threads, &observer)?, fast, observer: &observer };
         let host = Host::new(self.trace);
         let traced = Vec::from_iter(self.trace.launches());
         let mut reports = Vec::new();
@@ -200,20 +237,25 @@ impl<'a> Simulation<'a> {
         let mut first_error = None;
         let mut lost = None;
         for &(index, is_reported) in launches {
-            if !hardware.l2.keep_between_kernels && gpu.now() > Cycle::ZERO {
-                gpu = Gpu::new(hardware, threads, &observer)?;
+            if !hardware.l2.keep_between_kernels && machine.gpu.now() > Cycle::ZERO {
+                machine.gpu = Gpu::new(hardware, threads, &observer)?;
             }
             for event in host.events_before(index) {
                 if let Event::HostCopy { address, bytes } = *event {
-                    gpu.copy_from_host(address, bytes);
+                    machine.copy_from_host(address, bytes);
                 }
             }
             let launch = traced[index];
-            reporter.begin_launch(gpu.now(), is_reported && !launch.marks.traffic_missing);
+            reporter.begin_launch(machine.gpu.now(), is_reported && !launch.marks.traffic_missing);
             let replayed = match launch.failure {
                 Some(_) => Ok(KernelReport::new(index, launch)),
                 None => self.trace.kernel(index).and_then(|kernel| {
-                    replay(&mut gpu, &kernel, is_reported, &mut reporter).map_err(|error| kernel.blame(error))
+                    // A launch that only warmed L2 has no breakdowns to pass on.
+                    let is_usable =
+                        |earlier: &KernelReport| !(is_reported && self.observed.sites) || earlier.attribution.is_some();
+                    machine
+                        .report(&kernel, is_usable, |machine| replay(machine, &kernel, is_reported, &mut reporter))
+                        .map_err(|error| kernel.blame(error))
                 }),
             };
             let mut report = match replayed {
@@ -224,7 +266,7 @@ impl<'a> Simulation<'a> {
                 }
                 report => report?,
             };
-            reporter.end_launch(gpu.now(), self.trace.records(index));
+            reporter.end_launch(machine.gpu.now(), self.trace.records(index));
             demands.push((index, Demand::of(hardware, &report).filter(|_| is_reported || !launch.marks.warm_up)));
             if is_reported {
                 let note =

@@ -4,6 +4,18 @@ use std::ops::AddAssign;
 
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
+/// A count, or a group of them.
+pub(crate) trait Counts {
+    /// In the order of their declaration.
+    fn for_each(&mut self, visit: &mut impl FnMut(&mut u64));
+}
+
+impl Counts for u64 {
+    fn for_each(&mut self, visit: &mut impl FnMut(&mut u64)) {
+        visit(self);
+    }
+}
+
 macro_rules! counters {
     ($($(#[$about:meta])* $group:ident { $($(#[$meaning:meta])* $name:ident: $type:ty,)* } $(+ $derived:ident)?)*) => {$(
         $(#[$about])*
@@ -15,6 +27,12 @@ macro_rules! counters {
             #[inline]
             fn add_assign(&mut self, other: &Self) {
                 $(self.$name += &other.$name;)*
+            }
+        }
+
+        impl Counts for $group {
+            fn for_each(&mut self, visit: &mut impl FnMut(&mut u64)) {
+                $(self.$name.for_each(visit);)*
             }
         }
 
@@ -314,6 +332,12 @@ impl Accesses {
     /// Bytes used over bytes moved, or zero without any.
     pub fn efficiency(&self) -> f64 {
         ratio(self.bytes_used, self.bytes_moved)
+    }
+}
+
+impl DramCounters {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.read_bytes + self.write_bytes
     }
 }
 

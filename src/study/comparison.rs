@@ -60,7 +60,7 @@ impl Comparison {
             normalised: normalised(&measures(report), &first),
             config: differing.iter().map(|&key| (key.clone(), config[key].clone())).collect(),
             total: report.total.clone(),
-            notes: report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect(),
+            notes: report.notes(),
         };
         Self { schema: 1, columns: runs.iter().zip(&configs).map(column).collect() }
     }

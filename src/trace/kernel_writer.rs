@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 60 << 10;
 /// A replay holds one piece for each resident warp.
-const PIECE_BYTES: usize = 2 << 10;
+pub(super) const PIECE_BYTES: usize = 2 << 10;
 /// Once the table has this many forms, new lane shapes stay in the streams.
 const MAX_SHAPED_FORMS: usize = 1 << 14;
 /// A site's number and an operand's kind.

@@ -10,6 +10,8 @@ use super::{
     warp_writer::{ANCHORS, Anchors},
 };
 
+use super::kernel_writer::PIECE_BYTES;
+
 /// Every resident warp holds a piece. The writer ends one at 2 KiB.
 const MAX_PIECE_BYTES: usize = 64 << 10;
 
@@ -65,6 +67,13 @@ impl WarpReader {
     /// The bytes that are read next.
     pub(crate) fn ahead(&self) -> &[u8] {
         &self.piece[self.at as usize..]
+    }
+
+    /// About how many bytes its remaining records take. Later pieces count as full, but the last as half.
+    pub(crate) fn bytes_left(&self) -> u64 {
+        let distances = self.later.as_ref().map_or(&[][..], |later| &later.distances[later.at..]);
+        let pieces = distances.iter().filter(|&&byte| byte < 0x80).count();
+        (self.ahead().len() + (pieces * PIECE_BYTES).saturating_sub(PIECE_BYTES / 2)) as u64
     }
 
     #[inline(always)]

@@ -10,7 +10,6 @@ use std::{collections::BTreeSet, hint::black_box, sync::Mutex};
 
 use epochs::{Ending, Epochs, Owned, lock};
 use memory_worker::MemoryWorker;
-pub(crate) use sampling::Touch;
 use sm_worker::SmWorker;
 
 use super::{

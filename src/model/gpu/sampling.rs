@@ -5,26 +5,18 @@ use crate::{
     config::Hardware,
     model::{
         observer::Observer,
-        types::{Command, CounterTable, Line, Origin, ReplyTo, Request, Sectors, SiteId},
+        touches::Touch,
+        types::{CounterTable, Origin, ReplyTo, Request, SiteId},
     },
     trace::Kernel,
 };
 
-/// An SM's request to L2, without a time.
-#[derive(Clone, Copy)]
-pub(crate) struct Touch {
-    pub sm: u16,
-    pub line: Line,
-    pub sectors: Sectors,
-    pub command: Command,
-}
-
 impl<O: Observer> Gpu<'_, O> {
-    /// Passes requests through L2 between launches, and counts nothing.
-    pub(crate) fn warm_l2(&mut self, touches: &[Touch]) {
+    /// Passes SMs' requests through L2 between launches, and counts nothing.
+    pub(crate) fn warm_l2(&mut self, touches: &[(u16, Touch)]) {
         let (time, origin) = (self.now, Origin::of_no_warp(SiteId::NONE));
         let mut links = Vec::from_iter(self.memory.iter().map(|_| Link::default()));
-        for &Touch { sm, line, sectors, command } in touches {
+        for &(sm, Touch { line, sectors, command, .. }) in touches {
             let request = Request { time, line, sectors, command, reply_to: ReplyTo::NEW_CREDIT, origin };
             let packet = self.crossbar.route(sm, request);
             links[self.crossbar.map.worker(packet.home_slice)].requests.push(packet);

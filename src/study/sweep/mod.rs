@@ -227,6 +227,7 @@ impl<'a> Sweep<'a> {
         go_on: Progress,
     ) -> Result<Checked<Outcome>> {
         let key = checkpoint::key((subject.stamp, &subject.launch, config.to_toml()));
+        let key = if self.plan.fast { checkpoint::key(key) } else { key };
         if let Some(outcome) = self.checkpoint.and_then(|checkpoint| checkpoint.get(key)) {
             return Ok(Ok(outcome));
         }
@@ -236,8 +237,9 @@ impl<'a> Sweep<'a> {
             let report = Simulation::new(&trace, config)
                 .kernels(trace.select(&subject.selectors)?)
                 .threads(threads)
+                .fast_if(self.plan.fast)
                 .run_with(go_on, None)?;
-            let notes = report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect();
+            let notes = report.notes();
             coverage.iter_mut().for_each(|own| own.stored_bytes = report.total.counters.global.store.bytes_used);
             Ok(Outcome { measures: measures(&report), total: serde_json::json!(report.total).into(), notes, coverage })
         };

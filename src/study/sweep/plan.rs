@@ -31,6 +31,7 @@ pub(crate) struct Plan {
     pub choices: Vec<Option<String>>,
     pub launch: LaunchOptions,
     pub kernels: Vec<String>,
+    pub fast: bool,
     pub fixed: Vec<Setting>,
     pub varied: Vec<(String, Vec<String>)>,
     /// Each point is normalised to the one that has these values instead. If empty, to every key's first.

@@ -1,0 +1,110 @@
+//! Simulates enough of a trace to extend it to the whole. `docs/fast.md` gives the method and its errors.
+
+mod history;
+mod launch;
+mod repeats;
+mod scaled;
+mod signature;
+mod survey;
+mod tally;
+mod warming;
+mod waves;
+
+use history::{History, Residence};
+pub(super) use launch::Replay;
+use launch::Sampling;
+use repeats::{Place, Repeats};
+use signature::Signature;
+use warming::Backlog;
+
+use crate::{
+    Result, Trace,
+    config::Hardware,
+    model::{Gpu, LaunchStats, Observer},
+    report::{Extension, KernelReport, Method},
+    trace::Kernel,
+};
+
+/// L2 is only nearly as a full run would have it after work that was left out. That changes a launch by up to so much.
+const STALE_SHARE: f64 = 0.02;
+const STALE_MICROSECONDS: f64 = 0.25;
+
+/// What a fast run remembers from launch to launch.
+pub(super) struct Fast<'a> {
+    trace: &'a Trace,
+    hardware: &'a Hardware,
+    repeats: Repeats<'a>,
+    history: History<'a>,
+    backlog: Backlog,
+    /// Whether some work has been left out.
+    is_stale: bool,
+    /// Of the launch in hand.
+    current: Option<(Signature, Place)>,
+}
+
+impl<'a> Fast<'a> {
+    pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
+        let (repeats, history) = (Repeats::new(hardware, trace), History::new(hardware));
+        Self { trace, hardware, repeats, history, backlog: Backlog::default(), is_stale: false, current: None }
+    }
+
+    /// L2 gets it when it is next needed.
+    pub(super) fn copy_from_host(&mut self, address: u64, bytes: u64) {
+        if self.hardware.l2.keep_between_kernels {
+            self.history.add_copy(address, bytes);
+            self.backlog.add_copy(address, bytes);
+        }
+    }
+
+    /// Begins a launch. Returns its report if it repeats an earlier one whose report `is_usable`.
+    pub(super) fn repeat(
+        &mut self,
+        kernel: &Kernel,
+        is_usable: impl Fn(&KernelReport) -> bool,
+    ) -> Result<Option<KernelReport>> {
+        let signature = Signature::of(self.hardware, kernel)?;
+        let place = self.repeats.place(kernel, &signature, &self.history);
+        let earlier = self.repeats.repeat(&place, is_usable);
+        self.current = Some((signature, place));
+        Ok(earlier.map(|earlier| earlier.repeated_as(kernel)))
+    }
+
+    /// Simulates the launch that has begun, whole or in part.
+    pub(super) fn simulate<O: Observer>(
+        &mut self,
+        gpu: &mut Gpu<O>,
+        kernel: &Kernel,
+        observer: &dyn Fn() -> O,
+        replay: Replay<O>,
+    ) -> Result<(LaunchStats, Extension)> {
+        let hardware = self.hardware;
+        self.backlog.flush(gpu, hardware, self.trace)?;
+        let inputs = self.current.iter().flat_map(|(signature, _)| self.history.inputs(signature));
+        let resident = if inputs.into_iter().all(|own| own == Residence::Gone) { 0 } else { hardware.l2.size.0 / 2 };
+        let (alike, inherited_bytes) = (self.repeats.most_alike(kernel), self.history.dirty_bytes + resident as f64);
+        let (stats, mut extension) =
+            Sampling { hardware, kernel, gpu, observer, replay, alike, inherited_bytes }.run()?;
+        if self.is_stale {
+            extension.microseconds_error += STALE_SHARE * stats.microseconds + STALE_MICROSECONDS;
+            extension.dram_bytes_error += (STALE_SHARE * stats.counters.dram.bytes() as f64) as u64;
+        }
+        Ok((stats, extension))
+    }
+
+    /// Ends a launch.
+    pub(super) fn add(&mut self, kernel: &Kernel, report: &KernelReport) {
+        let (Some((signature, place)), Some(Extension { method, .. })) = (self.current.take(), report.fast) else {
+            return;
+        };
+        if method != Method::Repeat {
+            self.repeats.add_simulated(&place, report);
+        }
+        if self.hardware.l2.keep_between_kernels {
+            self.history.add_launch(&signature, &report.counters);
+            if method != Method::Whole {
+                self.backlog.add_launch(self.hardware, kernel, &report.counters);
+                self.is_stale = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Finds the launches that do what an earlier one did, and that meet the same state of L2.
+
+use hashbrown::HashMap;
+
+use super::{
+    history::History,
+    signature::{Signature, hash_of, kind_of},
+    tally::l2_fills,
+};
+use crate::{
+    config::Hardware,
+    report::{Extension, KernelReport, Method},
+    trace::{Kernel, Trace},
+};
+
+/// Warps that poll make counts differ a little between launches that are otherwise the same.
+const COUNT_TOLERANCE: f64 = 0.002;
+/// A launch that fills L2 so many times hardly notices what was there.
+const INDIFFERENT_TURNOVERS: f64 = 2.5;
+/// So many launches of a group are followed by one that is simulated again. Each later check waits this much longer.
+const FIRST_CHECK: u64 = 64;
+const CHECK_SPACING: u64 = 4;
+/// Other addresses fall on other slices, banks and partitions, which changes a launch by up to this much.
+const PLACEMENT_SHARE: f64 = 0.01;
+const PLACEMENT_MICROSECONDS: f64 = 0.25;
+
+/// Launches that do the same to different addresses.
+struct Class {
+    /// Records and warp instructions.
+    counts: [u64; 2],
+    number: usize,
+    is_indifferent: bool,
+}
+
+/// The launches of a class that meet the same state of L2.
+struct Group {
+    /// The latest that was simulated, and by how much those differed in microseconds and DRAM's bytes.
+    simulated: KernelReport,
+    spread: (f64, u64),
+    launches: u64,
+    next_check: u64,
+}
+
+/// Where a launch belongs.
+pub(super) struct Place {
+    family: u64,
+    class: usize,
+    /// Its group if it is indifferent to the launch before it, and if it is not.
+    groups: [u64; 2],
+}
+
+pub(super) struct Repeats<'a> {
+    gpu: &'a Hardware,
+    /// By kind and shape.
+    families: HashMap<u64, Vec<Class>>,
+    classes: usize,
+    groups: HashMap<u64, Group>,
+    previous_class: Option<usize>,
+    /// How many launches the trace has of each kind.
+    kinds: HashMap<u64, u64>,
+}
+
+impl<'a> Repeats<'a> {
+    pub(super) fn new(gpu: &'a Hardware, trace: &Trace) -> Self {
+        let mut kinds = HashMap::new();
+        trace.launches().for_each(|launch| *kinds.entry(kind_of(launch)).or_default() += 1);
+        Self { gpu, families: HashMap::new(), classes: 0, groups: HashMap::new(), previous_class: None, kinds }
+    }
+
+    /// How many launches of the trace may turn out to be like this one.
+    pub(super) fn most_alike(&self, kernel: &Kernel) -> u64 {
+        self.kinds.get(&kind_of(kernel.launch())).copied().unwrap_or(1)
+    }
+
+    /// Takes the launches in turn.
+    pub(super) fn place(&mut self, kernel: &Kernel, signature: &Signature, history: &History) -> Place {
+        let family = hash_of((kind_of(kernel.launch()), signature.shape));
+        let (classes, counts) =
+            (self.families.entry(family).or_default(), [kernel.records(), kernel.warp_instructions()]);
+        let is_near = |(a, b): (u64, u64)| a.abs_diff(b) as f64 <= COUNT_TOLERANCE * a as f64;
+        let class =
+            classes.iter().rposition(|class| class.counts.into_iter().zip(counts).all(is_near)).unwrap_or_else(|| {
+                self.classes += 1;
+                classes.push(Class { counts, number: self.classes, is_indifferent: false });
+                classes.len() - 1
+            });
+        let number = classes[class].number;
+        let previous = self.previous_class.replace(number);
+        if !self.gpu.l2.keep_between_kernels {
+            return Place { family, class, groups: [hash_of(number); 2] };
+        }
+        // Only the first launch waits for its code to come from DRAM.
+        let alone = hash_of((number, previous.is_some(), history.inputs(signature), history.filling_step()));
+        Place { family, class, groups: [alone, hash_of((alone, previous))] }
+    }
+
+    fn group_key(&self, place: &Place) -> u64 {
+        place.groups[usize::from(!self.families[&place.family][place.class].is_indifferent)]
+    }
+
+    /// The figures of an earlier launch of its group, unless this one is to be simulated.
+    pub(super) fn repeat(&mut self, place: &Place, is_usable: impl Fn(&KernelReport) -> bool) -> Option<KernelReport> {
+        let key = self.group_key(place);
+        let group = self.groups.get_mut(&key).filter(|group| is_usable(&group.simulated))?;
+        group.launches += 1;
+        if group.launches > group.next_check {
+            group.next_check *= CHECK_SPACING;
+            return None;
+        }
+        let mut report = group.simulated.clone();
+        let own = report.fast.unwrap_or(Extension::EXACT);
+        let dram_bytes = report.counters.dram.bytes() as f64;
+        report.fast = Some(Extension {
+            method: Method::Repeat,
+            repeats: Some(report.index),
+            simulated: 0.0,
+            microseconds_error: own.microseconds_error
+                + group.spread.0.max(PLACEMENT_SHARE * report.microseconds + PLACEMENT_MICROSECONDS),
+            dram_bytes_error: own.dram_bytes_error + group.spread.1.max((PLACEMENT_SHARE * dram_bytes) as u64),
+        });
+        Some(report)
+    }
+
+    pub(super) fn add_simulated(&mut self, place: &Place, report: &KernelReport) {
+        let turns_over = l2_fills(self.gpu, &report.counters) >= INDIFFERENT_TURNOVERS * self.gpu.l2.size.0 as f64;
+        self.families.entry(place.family).and_modify(|own| own[place.class].is_indifferent |= turns_over);
+        let new = || Group { simulated: report.clone(), spread: (0.0, 0), launches: 1, next_check: FIRST_CHECK };
+        let group = self.groups.entry(self.group_key(place)).or_insert_with(new);
+        let before = std::mem::replace(&mut group.simulated, report.clone());
+        group.spread.0 = group.spread.0.max((before.microseconds - report.microseconds).abs());
+        group.spread.1 = group.spread.1.max(before.counters.dram.bytes().abs_diff(report.counters.dram.bytes()));
+    }
+}

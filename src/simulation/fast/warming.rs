@@ -1,0 +1,115 @@
+//! Brings L2 up to date after launches that were not simulated, by passing their latest accesses through it.
+
+use super::tally::l2_fills;
+use crate::{
+    Result, Trace,
+    config::Hardware,
+    model::{Gpu, Observer, Touch, TouchReader},
+    stats::Counters,
+    trace::{DecodeError, Kernel},
+};
+
+const BATCH_TOUCHES: usize = 4096;
+/// Bounds the work of one warming, where launches run long on little data.
+const MOST_RECORDS: u64 = 8 << 20;
+const MOST_LAUNCHES: usize = 256;
+/// An access to one of so many recent lines would change little in L2.
+const RECENT_LINES: usize = 1 << 12;
+
+enum Pending {
+    Launch { index: usize, fills: f64, written: f64, records: u64 },
+    Copy { address: u64, bytes: u64 },
+}
+
+/// What L2 has yet to see.
+#[derive(Default)]
+pub(super) struct Backlog(Vec<Pending>);
+
+impl Backlog {
+    pub(super) fn add_launch(&mut self, gpu: &Hardware, kernel: &Kernel, counters: &Counters) {
+        let written = (counters.l1.write_sectors + counters.l1.atomic_sectors) as f64 * gpu.sector.0 as f64;
+        self.0.push(Pending::Launch {
+            index: kernel.index,
+            fills: l2_fills(gpu, counters),
+            written,
+            records: kernel.records(),
+        });
+    }
+
+    pub(super) fn add_copy(&mut self, address: u64, bytes: u64) {
+        self.0.push(Pending::Copy { address, bytes });
+    }
+
+    /// Passes on as much of its end as fills L2.
+    pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>, hardware: &Hardware, trace: &Trace) -> Result<()> {
+        let (mut room, mut records_left, mut launches) = (hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);
+        let mut chosen = Vec::new();
+        for pending in self.0.drain(..).rev() {
+            let share = match pending {
+                Pending::Launch { fills, records, .. } => {
+                    let share = (room / fills).min(records_left / records as f64).min(1.0);
+                    (room, records_left, launches) = (room - fills, records_left - records as f64, launches + 1);
+                    share
+                }
+                Pending::Copy { bytes, .. } => {
+                    room -= if hardware.l2.host_copies_warm { bytes as f64 } else { 0.0 };
+                    1.0
+                }
+            };
+            chosen.push((pending, share));
+            if room <= 0.0 || records_left <= 0.0 || launches == MOST_LAUNCHES {
+                break;
+            }
+        }
+        for (pending, share) in chosen.into_iter().rev() {
+            match pending {
+                Pending::Copy { address, bytes } => gpu.copy_from_host(address, bytes),
+                Pending::Launch { index, written, records, .. } => {
+                    let kernel = trace.kernel(index)?;
+                    // Blocks that all run at once write their results at the end, wherever they lie in the grid.
+                    let ends_together = kernel.stored_blocks() <= 2 * u64::from(hardware.sm.count);
+                    let all_writes =
+                        ends_together && written < hardware.l2.size.0 as f64 / 8.0 && records < MOST_RECORDS;
+                    pass(gpu, hardware, &kernel, share, all_writes).map_err(|damage| kernel.blame(damage))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes on the accesses of the last `share` of a launch's blocks, and then perhaps the writes of the others.
+fn pass<O: Observer>(
+    gpu: &mut Gpu<O>,
+    hardware: &Hardware,
+    kernel: &Kernel,
+    share: f64,
+    all_writes: bool,
+) -> std::result::Result<(), DecodeError> {
+    let all = kernel.launch().blocks();
+    let first = all.saturating_sub((share * all as f64).round() as u64);
+    let (mut reader, mut batch) = (TouchReader::new(hardware, kernel), Vec::<(u16, Touch)>::new());
+    let mut recent = vec![None; RECENT_LINES.min(kernel.records() as usize + 1).next_power_of_two()];
+    for (range, only_writes) in [(first..all, false), (0..if all_writes { first } else { 0 }, true)] {
+        reader.only_writes = only_writes;
+        let mut blocks = kernel.blocks_from(range.start);
+        while !range.is_empty()
+            && let Some(block) = blocks.read()?.filter(|block| range.contains(&block.index()))
+        {
+            let sm = (block.index() % u64::from(hardware.sm.count)) as u16;
+            reader.read(&block, u64::MAX, |touch| {
+                let place = touch.line.0 as usize & (recent.len() - 1);
+                let own = Some((touch.line, touch.sectors, sm));
+                if touch.writes() || std::mem::replace(&mut recent[place], own) != own {
+                    batch.push((sm, touch));
+                }
+                if batch.len() == BATCH_TOUCHES {
+                    gpu.warm_l2(&batch);
+                    batch.clear();
+                }
+            })?;
+        }
+    }
+    gpu.warm_l2(&batch);
+    Ok(())
+}
