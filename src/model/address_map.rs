@@ -64,7 +64,12 @@ impl AddressMap {
         self.sets.count() as usize
     }
 
-    /// The thread that serves a slice.
+    /// How many workers have slices, which can be fewer than were offered.
+    pub(super) fn workers(&self) -> usize {
+        self.worker_of_slice.iter().max().map_or(1, |&last| usize::from(last) + 1)
+    }
+
+    /// The worker that serves a slice.
     pub(super) fn worker(&self, slice: u16) -> usize {
         self.worker_of_slice[usize::from(slice)].into()
     }
@@ -110,10 +115,7 @@ mod tests {
 
     #[test]
     fn sixteen_threads_share_the_slices_if_no_two_need_one_channel() {
-        let workers = |setting| {
-            let map = AddressMap::new(&h100(&[setting]), 16);
-            1 + map.worker_of_slice.into_iter().max().unwrap()
-        };
+        let workers = |setting| AddressMap::new(&h100(&[setting]), 16).workers();
         assert_eq!(["l2.slices=80", "l2.slices=96", "l2.slices=7"].map(workers), [16, 8, 1]);
     }
 

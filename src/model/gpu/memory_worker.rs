@@ -1,16 +1,14 @@
-//! One thread's share of L2's slices, with their DRAM channels.
+//! One worker's share of L2's slices, with their DRAM channels.
 
-use std::{
-    ops::{DerefMut, Range},
-    sync::Arc,
-};
+use std::{ops::Range, sync::Arc};
 
+use super::outboxes::{RequestOutbox, ResponseOutbox};
 use crate::{
     config::Hardware,
     model::{
         crossbar::Crossbar,
         dram::Dram,
-        l2::{InputQueue, L2, L2Outputs, L2Response, Position},
+        l2::{InputQueue, L2, L2Outputs, L2Response, Turn},
         observer::Observer,
         types::{CounterTable, Cycle, Packet, ReplyTo, Response, Served, host_prefetch::prefetch_item},
     },
@@ -20,36 +18,27 @@ use crate::{
 /// Serving this many requests takes about as long as a miss in the host's caches.
 const PREFETCH_STEP: usize = 8;
 
-/// What passes between one thread's SMs and one thread's slices in an epoch. Both lists are in SM order.
-#[derive(Default)]
-pub(super) struct Link {
-    pub requests: Vec<Packet>,
-    pub responses: Vec<Response>,
-}
-
+#[repr(align(128))]
 pub(super) struct MemoryWorker<O> {
+    index: usize,
     crossbar: Crossbar,
     queue: InputQueue,
     l2: L2,
     dram: Dram,
     counters: CounterTable,
     pub observer: O,
-    /// When the latest epoch's responses arrive.
-    pub first_response: Cycle,
-    pub last_response: Cycle,
 }
 
 impl<O: Observer> MemoryWorker<O> {
     pub(super) fn new(gpu: &Hardware, crossbar: &Crossbar, index: usize, observer: O) -> Self {
         Self {
+            index,
             crossbar: crossbar.clone(),
             queue: InputQueue::default(),
             l2: L2::new(gpu, &crossbar.map, index, observer.tells_sites()),
             dram: Dram::new(gpu, crossbar.map.clone()),
             counters: CounterTable::default(),
             observer,
-            first_response: Cycle::NEVER,
-            last_response: Cycle::ZERO,
         }
     }
 
@@ -65,38 +54,47 @@ impl<O: Observer> MemoryWorker<O> {
         self.l2.copy_from_host(packet, out);
     }
 
-    /// Gives each of an epoch's requests its response.
-    pub(super) fn serve(&mut self, epoch: Range<Cycle>, links: &mut [impl DerefMut<Target = Link>]) {
+    /// Gives each of an epoch's requests its response. Only the outboxes of the `senders` have any.
+    #[inline(never)]
+    pub(super) fn serve(
+        &mut self,
+        epoch: Range<Cycle>,
+        outboxes: &[RequestOutbox],
+        senders: &[usize],
+        outbox: &mut ResponseOutbox,
+    ) {
+        let requests = Vec::from_iter(senders.iter().map(|&sender| outboxes[sender].list(self.index)));
+        let mut count = 0;
+        for (&sender, list) in senders.iter().zip(&requests) {
+            outbox.starts[sender] = count as u32;
+            count += list.len();
+        }
+        (outbox.first, outbox.last) = (Cycle::NEVER, Cycle::ZERO);
+        if count == 0 {
+            return;
+        }
         let blank = Response { arrives: Cycle::UNKNOWN, sm: 0, reply_to: ReplyTo::NEW_CREDIT, served: Served::Hit };
-        let sides = links.iter_mut().map(|link| {
-            let Link { requests, responses } = &mut **link;
-            responses.resize(requests.len(), blank);
-            (&requests[..], &mut responses[..])
-        });
-        let (requests, mut responses): (Vec<_>, Vec<_>) = sides.unzip();
+        outbox.responses.resize(count.max(outbox.responses.len()), blank);
         let order = self.queue.arbitrate(epoch, &requests);
-        let packet_at = |&Position { source, index }: &Position| &requests[source as usize][index as usize];
-        let mut first = Cycle::NEVER;
-        let mut last = Cycle::ZERO;
-        let mut sets = [[0; 2]; PREFETCH_STEP];
-        for (turn, position) in order.iter().enumerate() {
-            let ahead = |steps| order.get(turn + steps * PREFETCH_STEP).map(packet_at);
-            let sets = &mut sets[turn % PREFETCH_STEP];
-            ahead(1).filter(|_| turn >= PREFETCH_STEP).inspect(|packet| self.l2.prefetch_lines(packet, *sets));
-            ahead(2).inspect(|packet| *sets = self.l2.prefetch_sets(packet));
-            ahead(3).inspect(|&packet| prefetch_item(packet));
+        let mut sets = [[0; 2]; 2 * PREFETCH_STEP];
+        // Each request passes two steps of prefetching before it is served.
+        for newest in 0..order.len() + 2 * PREFETCH_STEP {
+            let behind = |steps| order.get(newest.wrapping_sub(steps * PREFETCH_STEP));
+            order.get(newest + PREFETCH_STEP).inspect(|turn| prefetch_item(turn.packet));
+            behind(0).inspect(|turn| sets[newest % sets.len()] = self.l2.prefetch_sets(turn.packet));
+            behind(1).inspect(|turn| self.l2.prefetch_lines(turn.packet, sets[(newest + PREFETCH_STEP) % sets.len()]));
+            let Some(&Turn { packet, position }) = behind(2) else { continue };
 
-            let packet @ &Packet { sm, ref request, .. } = packet_at(position);
+            let &Packet { sm, ref request, .. } = packet;
             let counters = self.counters.of(request.origin.site);
             let out = L2Outputs { dram: &mut self.dram, counters, observer: &mut self.observer };
             let L2Response { leaves, slice, served } = self.l2.serve(packet, out);
             let arrives = self.crossbar.arrival(sm, slice, leaves);
             let response = Response { arrives, sm, reply_to: request.reply_to, served };
             self.observer.response_leaves(request, &response);
-            responses[position.source as usize][position.index as usize] = response;
-            (first, last) = (first.min(arrives), last.max(arrives));
+            outbox.responses[position] = response;
+            (outbox.first, outbox.last) = (outbox.first.min(arrives), outbox.last.max(arrives));
         }
-        (self.first_response, self.last_response) = (first, last);
     }
 
     pub(super) fn add_counters(&self, all: &mut Counters) {

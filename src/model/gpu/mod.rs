@@ -2,15 +2,20 @@
 
 mod epochs;
 mod memory_worker;
+mod outboxes;
 mod sampling;
 mod sm_worker;
+mod thread_budget;
 mod worker_pool;
 
-use std::{collections::BTreeSet, hint::black_box, sync::Mutex};
+use std::{collections::BTreeSet, hint::black_box};
 
-use epochs::{Ending, Epochs, Owned, lock};
+use crossbeam::utils::CachePadded;
+use epochs::{Ending, Epochs, SmWorkers, epoch_cycles};
 use memory_worker::MemoryWorker;
-use sm_worker::SmWorker;
+use outboxes::{RequestOutbox, ResponseOutbox};
+use sm_worker::{SmTotals, SmWorker};
+use worker_pool::WorkerPool;
 
 use super::{
     address_map::AddressMap,
@@ -32,6 +37,10 @@ use crate::{
 /// The host's memory for a cache line's tag and state.
 const TAG_BYTES: u64 = 32;
 const SURELY_AVAILABLE_BYTES: u64 = 256 << 20;
+/// Fewer records are run sooner than threads can be started.
+const RECORDS_FOR_THREADS: u64 = 4096;
+/// With several, a thread that is done early can take one from a thread that is not.
+const SM_WORKERS_FOR_THREAD: usize = 3;
 
 /// What one launch did.
 pub(crate) struct LaunchStats {
@@ -66,9 +75,14 @@ pub(crate) struct Gpu<'a, O> {
     crossbar: Crossbar,
     /// An SM is built when it gets its first block.
     sms: Vec<Option<Sm>>,
-    /// One for each thread.
-    sm_observers: Vec<O>,
-    memory: Vec<Owned<MemoryWorker<O>>>,
+    /// One for each SM worker.
+    sm_observers: Vec<CachePadded<O>>,
+    requests: Vec<RequestOutbox>,
+    memory: Vec<MemoryWorker<O>>,
+    responses: Vec<ResponseOutbox>,
+    pool: WorkerPool,
+    /// Those of all launches that have begun.
+    records: u64,
     now: Cycle,
     /// The names of the kernels that have run.
     kernels: BTreeSet<String>,
@@ -90,13 +104,22 @@ impl<'a, O: Observer> Gpu<'a, O> {
     pub(crate) fn new(hardware: &'a Hardware, threads: usize, observer: impl Fn() -> O) -> Result<Self, Failure> {
         check_room_for_tags(hardware)?;
         let threads = threads.clamp(1, hardware.sm.count as usize);
+        let sms = hardware.sm.count as usize;
+        let sms_per_worker = if threads == 1 { sms } else { sms.div_ceil(threads * SM_WORKERS_FOR_THREAD) };
+        let sm_workers = sms.div_ceil(sms_per_worker);
         let crossbar = Crossbar::new(hardware, AddressMap::new(hardware, threads));
-        let memory = |index| Mutex::new(MemoryWorker::new(hardware, &crossbar, index, observer())).into();
+        let memory_workers = crossbar.map.workers();
         Ok(Self {
             hardware,
-            sms: (0..hardware.sm.count).map(|_| None).collect(),
-            sm_observers: (0..threads).map(|_| observer()).collect(),
-            memory: (0..threads).map(memory).collect(),
+            sms: (0..sms).map(|_| None).collect(),
+            sm_observers: (0..sm_workers).map(|_| observer().into()).collect(),
+            requests: (0..sm_workers).map(|_| RequestOutbox::new(memory_workers)).collect(),
+            memory: (0..memory_workers)
+                .map(|index| MemoryWorker::new(hardware, &crossbar, index, observer()))
+                .collect(),
+            responses: (0..memory_workers).map(|_| ResponseOutbox::new(sm_workers)).collect(),
+            pool: WorkerPool::new(threads),
+            records: 0,
             crossbar,
             now: Cycle::ZERO,
             kernels: BTreeSet::new(),
@@ -108,8 +131,8 @@ impl<'a, O: Observer> Gpu<'a, O> {
     }
 
     pub(crate) fn for_each_observer(&mut self, mut visit: impl FnMut(&mut O)) {
-        self.sm_observers.iter_mut().for_each(&mut visit);
-        self.memory.iter().for_each(|worker| visit(&mut lock(worker).observer));
+        self.sm_observers.iter_mut().for_each(|observer| visit(observer));
+        self.memory.iter_mut().for_each(|worker| visit(&mut worker.observer));
     }
 
     /// Leaves in L2 what fits of the end of a copy from the host, if the config says that copies warm it.
@@ -134,7 +157,7 @@ impl<'a, O: Observer> Gpu<'a, O> {
                 origin: Origin::of_no_warp(SiteId::NONE),
             };
             let packet = self.crossbar.route(0, request);
-            lock(&self.memory[self.crossbar.map.worker(packet.home_slice)]).copy_from_host(&packet);
+            self.memory[self.crossbar.map.worker(packet.home_slice)].copy_from_host(&packet);
         }
     }
 
@@ -158,7 +181,7 @@ impl<'a, O: Observer> Gpu<'a, O> {
         let Program { block_warps, l1_lines, .. } = program;
         let event = LaunchEvent { start, blocks: kernel.stored_blocks(), block_warps, l1_lines };
         self.for_each_observer(|observer| observer.launch_starts(&event));
-        self.memory.iter().for_each(|worker| lock(worker).begin_launch(gpu, &program.program_counters));
+        self.memory.iter_mut().for_each(|worker| worker.begin_launch(gpu, &program.program_counters));
         let mut stats = LaunchStats {
             occupancy,
             cycles: 0,
@@ -171,9 +194,13 @@ impl<'a, O: Observer> Gpu<'a, O> {
             by_site: CounterTable::default(),
             notes: program.notes.clone(),
         };
+        self.records = self.records.saturating_add(kernel.records());
+        if self.records >= RECORDS_FOR_THREADS && kernel.stored_blocks() > 1 {
+            self.pool.start();
+        }
         let ending = self.run_blocks(kernel, &program, sampler, listener, &mut stats);
-        self.memory.iter().for_each(|worker| lock(worker).end_launch(&mut stats.by_site));
-        let ending = ending.inspect_err(|_| self.sms.fill_with(|| None))?;
+        self.memory.iter_mut().for_each(|worker| worker.end_launch(&mut stats.by_site));
+        let ending = ending.inspect_err(|_| self.drop_unfinished_work())?;
         stats.add_drain(gpu, start, &ending);
         stats.sum_counters(gpu, program.code_sectors);
         stats.microseconds = stats.duration(gpu);
@@ -181,6 +208,11 @@ impl<'a, O: Observer> Gpu<'a, O> {
         stats.notes.extend(launch.shared_bytes.is_none().then_some(Note::AssumedNoSharedMemory));
         self.now = ending.settled.max(start + stats.cycles);
         Ok(stats)
+    }
+
+    fn drop_unfinished_work(&mut self) {
+        self.sms.fill_with(|| None);
+        self.requests.iter_mut().for_each(RequestOutbox::clear);
     }
 
     /// Adds the SMs' part to `stats`.
@@ -193,26 +225,31 @@ impl<'a, O: Observer> Gpu<'a, O> {
         stats: &mut LaunchStats,
     ) -> Result<Ending, Failure> {
         let sms_per_worker = self.sms.len().div_ceil(self.sm_observers.len());
-        let mut chunks = self.sms.chunks_mut(sms_per_worker);
-        let workers = self.sm_observers.iter_mut().enumerate().map(|(index, observer)| {
-            SmWorker::new(
-                program,
-                &self.crossbar,
-                (index * sms_per_worker, chunks.next().unwrap_or_default()),
-                observer,
-            )
+        let shares = self.sms.chunks_mut(sms_per_worker).zip(&mut self.sm_observers).enumerate();
+        let workers = shares.map(|(index, (sms, observer))| {
+            SmWorker::new(program, &self.crossbar, index, (index * sms_per_worker, sms), &mut **observer)
         });
-        let epochs = Epochs::new(workers, sms_per_worker, &self.memory);
+        let mut sms = SmWorkers::new(workers.collect(), sms_per_worker);
         let mut dispatcher = Dispatcher::new(self.hardware, kernel, program.sm_blocks, sampler.map(|own| own as _));
         let wave = kernel.stored_blocks().min(stats.occupancy.blocks_per_sm * u64::from(self.hardware.sm.count));
-        dispatcher.first_wave(program.start, wave, |assignment| epochs.take_block(assignment))?;
-        let ending = epochs.run(program.gpu, kernel, &mut dispatcher, &mut self.now, listener)?;
+        dispatcher.first_wave(program.start, wave, |assignment| sms.take_block(assignment))?;
+        let mut epochs = Epochs {
+            pool: &mut self.pool,
+            sms: &mut sms,
+            requests: &mut self.requests,
+            memory: &mut self.memory,
+            responses: &mut self.responses,
+        };
+        let ending = epochs.run(epoch_cycles(program.gpu, kernel), &mut dispatcher, &mut self.now, listener)?;
         if dispatcher.is_stopped {
-            drop(epochs);
-            self.sms.fill_with(|| None);
+            drop(sms);
+            self.drop_unfinished_work();
             return Ok(ending);
         }
-        epochs.sm_workers.iter().try_for_each(|worker| lock(worker).end_launch(stats))?;
+        let mut totals = Vec::from_iter(sms.all.iter().map(|_| Ok(SmTotals::default())));
+        let is_wide = wave >= sms.all.len() as u64;
+        self.pool.for_each(is_wide, (&mut sms.all, &mut totals), |worker, totals| *totals = worker.end_launch(), || {});
+        totals.into_iter().try_for_each(|totals| totals.map(|totals| totals.add_to(stats)))?;
         stats.dispatch_cycles = dispatcher.idle_from().since(program.start);
         dispatcher.finish(kernel.stored_blocks())?;
         Ok(ending)

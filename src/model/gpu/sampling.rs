@@ -1,12 +1,12 @@
 //! What a run that leaves work out needs of the GPU: L2 as that work would have left it, and times for its estimates.
 
-use super::{Gpu, LaunchStats, clocked_for, epochs::lock, memory_worker::Link};
+use super::{Gpu, LaunchStats, MemoryWorker, ResponseOutbox, clocked_for};
 use crate::{
     config::Hardware,
     model::{
         observer::Observer,
         touches::Touch,
-        types::{CounterTable, Origin, ReplyTo, Request, SiteId},
+        types::{CounterTable, Cycle, Origin, ReplyTo, Request, SiteId},
     },
     trace::Kernel,
 };
@@ -15,17 +15,18 @@ impl<O: Observer> Gpu<'_, O> {
     /// Passes SMs' requests through L2 between launches, and counts nothing.
     pub(crate) fn warm_l2(&mut self, touches: &[(u16, Touch)]) {
         let (time, origin) = (self.now, Origin::of_no_warp(SiteId::NONE));
-        let mut links = Vec::from_iter(self.memory.iter().map(|_| Link::default()));
         for &(sm, Touch { line, sectors, command, .. }) in touches {
             let request = Request { time, line, sectors, command, reply_to: ReplyTo::NEW_CREDIT, origin };
             let packet = self.crossbar.route(sm, request);
-            links[self.crossbar.map.worker(packet.home_slice)].requests.push(packet);
+            self.requests[0].push(self.crossbar.map.worker(packet.home_slice), packet);
         }
-        for (mut worker, link) in self.memory.iter().map(lock).zip(&mut links) {
-            worker.serve(time..time + 1u32, &mut [link]);
+        let serve = |worker: &mut MemoryWorker<O>, responses: &mut ResponseOutbox| {
+            worker.serve(time..time + 1u32, &self.requests, &[0], responses);
             worker.end_launch(&mut CounterTable::default());
-            self.now = self.now.max(worker.last_response);
-        }
+        };
+        self.pool.for_each(true, (&mut self.memory, &mut self.responses), serve, || {});
+        self.requests[0].clear();
+        self.now = self.responses.iter().map(|outbox| outbox.last).fold(time, Cycle::max);
     }
 }
 

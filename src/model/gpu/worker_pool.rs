@@ -1,99 +1,249 @@
-//! Threads that each do their own share of a short job, many thousands of times a second.
+//! Threads that share out a few dozen short tasks, many thousands of times a second.
+//!
+//! A thread begins with the same tasks in every round, so their state stays in its core's caches. It then takes any that
+//! no thread has begun, so a round never waits for a thread that is asleep.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*},
-    thread::Thread,
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::*},
+    },
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
-use crossbeam::{
-    atomic::AtomicCell,
-    utils::{Backoff, CachePadded},
-};
+use crossbeam::utils::CachePadded;
 
-/// Waking a parked thread takes longer than most jobs, so it first waits actively for this long.
+use super::thread_budget::ThreadBudget;
+
+/// Waking a parked thread takes longer than most rounds, so it first waits actively for this long.
 const SPIN_TIME: Duration = Duration::from_millis(1);
+/// After so long, the thread that is awaited may be waiting for this one's core.
+const YIELD_TIME: Duration = Duration::from_micros(200);
+const SPINS_BETWEEN_CLOCK_READINGS: u32 = 64;
+/// There are no more tasks, or threads, than a GPU has SMs.
+const COUNT_BITS: u32 = 11;
 
-struct Shared<J> {
-    job: AtomicCell<Option<J>>,
-    round: CachePadded<AtomicU64>,
-    busy: CachePadded<AtomicUsize>,
-    failed: AtomicBool,
-}
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-pub(super) struct WorkerPool<'a, J> {
-    shared: &'a Shared<J>,
-    work: &'a (dyn Fn(J, usize) + Sync),
-    threads: Vec<Thread>,
-    workers: usize,
-}
+/// A round's number, threads and tasks. They share a word, so that a thread that comes late cannot mix two rounds.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Round(u64);
 
-impl<J: Copy + Send> WorkerPool<'_, J> {
-    /// Calls `lead` with a pool that does a job as `work(job, worker)` for each of `workers`.
-    /// Unless `threaded`, the caller's thread does them all.
-    pub(super) fn with<T>(
-        workers: usize,
-        threaded: bool,
-        work: impl Fn(J, usize) + Sync,
-        lead: impl FnOnce(&WorkerPool<J>) -> T,
-    ) -> T {
-        let shared =
-            Shared { job: None.into(), round: Default::default(), busy: Default::default(), failed: false.into() };
-        let (shared, work) = (&shared, &work);
-        let result = crossbeam::scope(|scope| {
-            let spawn = |worker| scope.spawn(move |_| serve_jobs(shared, |job| work(job, worker))).thread().clone();
-            let threads = (1..if threaded { workers } else { 1 }).map(spawn).collect();
-            lead(&WorkerPool { shared, work, threads, workers })
-        });
-        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+impl Round {
+    fn next(self, threads: usize, tasks: usize) -> Self {
+        assert!(threads.max(tasks) >> COUNT_BITS == 0);
+        Self(self.start() + (1 << COUNT_BITS | threads as u64) * (1 << COUNT_BITS) + tasks as u64)
     }
 
-    /// Does every share of `job`: on the pool's threads if `in_parallel`, else on this one.
-    pub(super) fn run(&self, job: J, in_parallel: bool) {
-        if !in_parallel || self.threads.is_empty() {
-            return (0..self.workers).for_each(|worker| (self.work)(job, worker));
+    /// Where this round's counts start. Those of earlier rounds are lower.
+    fn start(self) -> u64 {
+        self.0 >> (2 * COUNT_BITS) << (2 * COUNT_BITS)
+    }
+
+    fn threads(self) -> usize {
+        (self.0 - self.start()) as usize >> COUNT_BITS
+    }
+
+    fn tasks(self) -> usize {
+        self.0 as usize % (1 << COUNT_BITS)
+    }
+}
+
+#[derive(Default)]
+struct Announcement {
+    round: AtomicU64,
+    job: AtomicPtr<Job<'static>>,
+    is_over: AtomicBool,
+}
+
+#[derive(Default)]
+struct Shared {
+    announcement: CachePadded<Announcement>,
+    /// For each thread, how many of its own tasks have been begun, counted from the round's start.
+    begun: Vec<CachePadded<AtomicU64>>,
+    done: CachePadded<AtomicUsize>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Shared {
+    /// The next task of `owner`'s that no thread has begun. There is none in a round that is over.
+    fn claim(&self, round: Round, owner: usize) -> Option<usize> {
+        let count = |begun: u64| begun.saturating_sub(round.start());
+        // The leader has other work too, so it gets the last tasks, which are the smallest.
+        let task = |begun| {
+            let from_last = count(begun).saturating_mul(round.threads() as u64).saturating_add(owner as u64 + 1);
+            (round.tasks() as u64).checked_sub(from_last)
+        };
+        let next = |begun| task(begun).map(|_| round.start() + count(begun) + 1);
+        self.begun[owner].try_update(Relaxed, Relaxed, next).ok().and_then(task).map(|task| task as usize)
+    }
+
+    fn take_part(&self, round: Round, thread: usize) {
+        for owner in (thread..round.threads()).chain(0..thread) {
+            let mut done = 0;
+            while let Some(task) = self.claim(round, owner) {
+                // SAFETY: the leader keeps a round's job alive and announced until all its tasks are counted as done.
+                let job = unsafe { *self.announcement.job.load(Relaxed) };
+                self.keep_panic(|| job(task));
+                done += 1;
+            }
+            if done > 0 && self.done.fetch_add(done, Release) + done == round.tasks() {
+                return;
+            }
         }
-        self.announce(Some(job));
-        (self.work)(job, 0);
-        let backoff = Backoff::new();
-        while self.shared.busy.load(Acquire) != 0 {
-            assert!(!self.shared.failed.load(Relaxed), "a simulation thread failed");
-            backoff.snooze();
+    }
+
+    /// The leader must not unwind, or wait for ever, while others work on what it has lent them.
+    fn keep_panic(&self, work: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(work))
+            && let Ok(mut kept) = self.panic.lock()
+        {
+            *kept = Some(panic);
+        }
+    }
+
+    fn help(&self, thread: usize) {
+        let mut latest = Round::default();
+        while !self.announcement.is_over.load(Relaxed) {
+            let announced = || Round(self.announcement.round.load(Acquire));
+            let is_new = || announced() != latest || self.announcement.is_over.load(Relaxed);
+            let is_needed = thread < latest.threads();
+            spin_until(is_new, if is_needed { SPIN_TIME } else { Duration::ZERO }, std::thread::park);
+            latest = announced();
+            if thread < latest.threads() {
+                self.take_part(latest, thread);
+            }
         }
     }
 }
 
-impl<J> WorkerPool<'_, J> {
-    fn announce(&self, job: Option<J>) {
-        self.shared.job.store(job);
-        self.shared.busy.store(self.threads.len(), Relaxed);
-        self.shared.round.fetch_add(1, Release);
-        self.threads.iter().for_each(Thread::unpark);
+/// Waits actively for `patience`, and from then on calls `rest` between its tries.
+fn spin_until(is_ready: impl Fn() -> bool, patience: Duration, rest: fn()) {
+    let since = Instant::now();
+    while !(0..SPINS_BETWEEN_CLOCK_READINGS).inspect(|_| std::hint::spin_loop()).any(|_| is_ready()) {
+        if since.elapsed() >= patience {
+            rest();
+        }
     }
 }
 
-impl<J> Drop for WorkerPool<'_, J> {
+pub(super) struct WorkerPool {
+    shared: Arc<Shared>,
+    /// All threads but the caller's, which leads.
+    helpers: Vec<JoinHandle<()>>,
+    round: Round,
+    budget: ThreadBudget,
+}
+
+/// A slice whose items go to different threads.
+struct SharedOut<T>(*mut T);
+
+// SAFETY: each item is used by one thread only.
+unsafe impl<T: Send> Sync for SharedOut<T> {}
+
+impl<T> SharedOut<T> {
+    fn item(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl WorkerPool {
+    /// The caller's thread works alone until [`WorkerPool::start`].
+    pub(super) fn new(threads: usize) -> Self {
+        let shared = Shared { begun: (0..threads).map(|_| CachePadded::default()).collect(), ..Shared::default() };
+        Self { shared: Arc::new(shared), helpers: Vec::new(), round: Round::default(), budget: ThreadBudget::new(1) }
+    }
+
+    /// Starts as many of the threads as the host allows, unless that has been done.
+    pub(super) fn start(&mut self) {
+        if self.helpers.is_empty() {
+            let spawn = |thread| {
+                let shared = self.shared.clone();
+                std::thread::Builder::new().spawn(move || shared.help(thread)).ok()
+            };
+            self.helpers = (1..self.shared.begun.len()).map_while(spawn).collect();
+            self.budget = ThreadBudget::new(self.helpers.len() + 1);
+        }
+    }
+
+    /// Does `task` for each worker and its output: on all threads if `in_parallel`, else on this one.
+    /// This thread does `meanwhile` first.
+    pub(super) fn for_each<W: Send, O: Send>(
+        &mut self,
+        in_parallel: bool,
+        (workers, outputs): (&mut [W], &mut [O]),
+        task: impl Fn(&mut W, &mut O) + Sync,
+        meanwhile: impl FnOnce(),
+    ) {
+        let tasks = workers.len().min(outputs.len());
+        let threads = if in_parallel && !self.helpers.is_empty() { self.budget.threads(Instant::now()) } else { 1 };
+        if threads == 1 {
+            meanwhile();
+            return workers.iter_mut().zip(outputs).for_each(|(worker, output)| task(worker, output));
+        }
+        let (workers, outputs) = (SharedOut(workers.as_mut_ptr()), SharedOut(outputs.as_mut_ptr()));
+        // SAFETY: each index is below both lengths, and is claimed once.
+        let job = |index| unsafe { task(&mut *workers.item(index), &mut *outputs.item(index)) };
+        self.lead(self.round.next(threads, tasks), &job, meanwhile);
+    }
+
+    fn lead(&mut self, round: Round, job: Job, meanwhile: impl FnOnce()) {
+        let (shared, start) = (&*self.shared, Instant::now());
+        self.round = round;
+        shared.done.store(0, Relaxed);
+        shared.announcement.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+        shared.announcement.round.store(round.0, Release);
+        self.helpers[..round.threads() - 1].iter().for_each(|helper| helper.thread().unpark());
+        shared.keep_panic(meanwhile);
+        shared.take_part(round, 0);
+        let worked = start.elapsed();
+        spin_until(|| shared.done.load(Acquire) == round.tasks(), YIELD_TIME, std::thread::yield_now);
+        self.budget.note_round(worked, start.elapsed() - worked);
+        if let Some(panic) = shared.panic.lock().ok().and_then(|mut panic| panic.take()) {
+            resume_unwind(panic);
+        }
+    }
+}
+
+impl Drop for WorkerPool {
     fn drop(&mut self) {
-        self.announce(None);
+        self.shared.announcement.is_over.store(true, Relaxed);
+        // They hold nothing of the caller's, so they need not be awaited.
+        self.helpers.iter().for_each(|helper| helper.thread().unpark());
     }
 }
 
-fn serve_jobs<J: Copy>(shared: &Shared<J>, work: impl Fn(J)) {
-    /// Keeps the leader from waiting for ever on a thread that has panicked.
-    struct Leaving<'a>(&'a AtomicBool);
-    impl Drop for Leaving<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn started(threads: usize) -> WorkerPool {
+        let mut pool = WorkerPool::new(threads);
+        pool.start();
+        pool
+    }
+
+    #[test]
+    fn each_task_runs_once_in_each_round() {
+        let mut pool = started(5);
+        let (mut runs, mut seen) = ([0; 12], [0; 12]);
+        let mut expected = [0; 12];
+        for round in 0..3000 {
+            let tasks = round * 7 % 13;
+            let task = |runs: &mut u32, seen: &mut usize| (*runs, *seen) = (*runs + 1, round);
+            let count = || expected[..tasks].iter_mut().for_each(|runs| *runs += 1);
+            pool.for_each(round % 5 != 0, (&mut runs[..tasks], &mut seen), task, count);
+            assert_eq!((runs, &seen[..tasks]), (expected, &[round; 12][..tasks]));
         }
     }
-    let _leaving = Leaving(&shared.failed);
-    for round in 0.. {
-        let (backoff, since) = (Backoff::new(), Instant::now());
-        while shared.round.load(Acquire) == round {
-            if backoff.is_completed() && since.elapsed() > SPIN_TIME { std::thread::park() } else { backoff.snooze() }
-        }
-        let Some(job) = shared.job.load() else { return };
-        work(job);
-        shared.busy.fetch_sub(1, Release);
+
+    #[test]
+    #[should_panic = "the third task"]
+    fn a_panic_reaches_the_caller() {
+        let task = |number: &mut u8, _: &mut ()| assert!(*number != 3, "the third task");
+        started(3).for_each(true, (&mut [1, 2, 3, 4], &mut [(); 4]), task, || {});
     }
 }

@@ -4,38 +4,37 @@ use std::ops::Range;
 
 use crate::model::types::{Cycle, Packet};
 
-/// Which source a request came from, and its position among that source's.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Position {
-    pub source: u32,
-    pub index: u32,
+/// A request, and its position among those of all sources.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn<'a> {
+    pub packet: &'a Packet,
+    pub position: usize,
 }
 
-/// Holds positions only, since the requests are large.
 #[derive(Default)]
 pub(crate) struct InputQueue {
-    /// For each cycle of the epoch, where its requests start in `order`.
+    /// For each cycle of the epoch, where its requests start in the order.
     buckets: Vec<u32>,
-    order: Vec<Position>,
 }
 
 impl InputQueue {
     /// Orders an epoch's requests by time, and those of one cycle as they are given. This is a counting sort.
-    pub(crate) fn arbitrate(&mut self, epoch: Range<Cycle>, sources: &[&[Packet]]) -> &[Position] {
+    pub(crate) fn arbitrate<'a>(&mut self, epoch: Range<Cycle>, sources: &[&'a [Packet]]) -> Vec<Turn<'a>> {
         let bucket = |packet: &Packet| packet.request.time.since(epoch.start) as usize;
+        let packets = || sources.iter().copied().flatten();
+        let Some(packet) = packets().next() else { return Vec::new() };
         self.buckets.clear();
         self.buckets.resize((epoch.end - epoch.start) as usize, 0);
-        sources.iter().copied().flatten().for_each(|packet| self.buckets[bucket(packet)] += 1);
-        let total = self.buckets.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-        self.order.resize(total as usize, Position::default());
-        for (source, packets) in sources.iter().enumerate() {
-            for (index, packet) in packets.iter().enumerate() {
-                let next = &mut self.buckets[bucket(packet)];
-                self.order[*next as usize] = Position { source: source as u32, index: index as u32 };
-                *next += 1;
-            }
-        }
-        &self.order
+        let buckets = &mut self.buckets[..];
+        packets().for_each(|packet| buckets[bucket(packet)] += 1);
+        let total = buckets.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        let mut order = vec![Turn { packet, position: 0 }; total as usize];
+        packets().enumerate().for_each(|(position, packet)| {
+            let next = &mut buckets[bucket(packet)];
+            order[*next as usize] = Turn { packet, position };
+            *next += 1;
+        });
+        order
     }
 }
 
@@ -52,8 +51,8 @@ mod tests {
             home_slice: 0,
             set: 0,
         };
-        let mut queue = InputQueue::default();
-        let order = queue.arbitrate(Cycle(100)..Cycle(200), &[&[at(150), at(120)], &[at(120), at(100)]]);
-        assert_eq!(Vec::from_iter(order.iter().map(|own| (own.source, own.index))), [(1, 1), (0, 1), (1, 0), (0, 0)]);
+        let sources = [[at(150), at(120)], [at(120), at(100)]];
+        let order = InputQueue::default().arbitrate(Cycle(100)..Cycle(200), &[&sources[0], &sources[1]]);
+        assert_eq!(Vec::from_iter(order.iter().map(|turn| turn.position)), [3, 1, 2, 0]);
     }
 }

@@ -13,7 +13,7 @@ mod write;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
-pub(super) use input_queue::{InputQueue, Position};
+pub(super) use input_queue::{InputQueue, Turn};
 use mshrs::SliceMshrs;
 use request_coalescer::RequestCoalescer;
 use transaction::Transaction;

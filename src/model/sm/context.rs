@@ -1,4 +1,4 @@
-//! What the SMs of one thread share during a launch.
+//! What the SMs of one worker share during a launch.
 
 use super::{Program, warp::Stall};
 use crate::model::{
@@ -11,7 +11,6 @@ use crate::model::{
 #[derive(Default)]
 pub(crate) struct Work {
     pub events: u64,
-    pub requests: u64,
     pub records: u64,
 }
 
@@ -23,7 +22,7 @@ pub(crate) struct Context<'a, O> {
     pub counters: CounterTable,
     pub epoch_start: Cycle,
     pub work: Work,
-    /// The slots of blocks that have ended.
+    /// The slots of blocks that have ended in the epoch.
     pub finished: Vec<Placement>,
     /// Signals for other SMs, in SM order.
     pub messages: Vec<Message>,
@@ -41,6 +40,13 @@ impl<'a, O> Context<'a, O> {
             finished: Vec::new(),
             messages: Vec::new(),
         }
+    }
+
+    pub(crate) fn begin_epoch(&mut self, start: Cycle) {
+        self.epoch_start = start;
+        self.work = Work::default();
+        self.finished.clear();
+        self.messages.clear();
     }
 
     #[inline(always)]

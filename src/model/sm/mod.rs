@@ -29,7 +29,7 @@ use std::collections::VecDeque;
 pub(crate) use banks::Wavefronts;
 use block::ResidentBlock;
 use bulk::Completion;
-pub(super) use context::{Context, Work};
+pub(super) use context::Context;
 use fetch::FetchUnit;
 use load_store::LoadStoreUnit;
 pub(super) use program::{Program, Warmth, uses_tensor_cores};
