@@ -27,7 +27,7 @@ use crate::{
 /// Bounds the buckets that requests are sorted into.
 const MAX_EPOCH_CYCLES: u32 = 1024;
 /// Less work than this is done sooner than threads can be told of it.
-const EVENTS_FOR_THREADS: u64 = 64;
+const EVENTS_FOR_THREADS: u64 = 32;
 /// Setting a block up takes about as long as so many events.
 const EVENTS_IN_BLOCK_START: u64 = 16;
 const EPOCHS_BETWEEN_REPORTS: u64 = 16;
@@ -154,9 +154,12 @@ impl<O: Observer> Epochs<'_, '_, O> {
 
     /// Returns how many requests they have sent, and leaves in `senders` which workers have.
     fn run_sms(&mut self, epoch: Range<Cycle>, senders: &mut Vec<usize>) -> Result<u64, Failure> {
+        // A quiet epoch can be followed by one in which all SMs wake together.
+        let due = self.sms.all.iter().filter(|worker| worker.next_event() < epoch.end).count();
+        let sms_due = due.saturating_sub(1) * self.sms.sms_per_worker;
         let responses = &*self.responses;
         self.pool.for_each(
-            self.sms.events >= EVENTS_FOR_THREADS,
+            self.sms.events.max(sms_due as u64) >= EVENTS_FOR_THREADS,
             (&mut self.sms.all, self.requests),
             |worker, outbox| worker.run(epoch.clone(), responses, outbox),
             || {},
