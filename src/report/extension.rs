@@ -1,6 +1,6 @@
 //! What a fast run extended, and how far its figures may be from those of a full run.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
@@ -36,9 +36,12 @@ pub struct Extension {
     pub microseconds_error: f64,
     /// The same for the bytes that DRAM reads and writes.
     pub dram_bytes_error: u64,
+    /// The parts of those two that are chance, and so have nothing to do with the errors of other kernels.
+    #[serde(skip)]
+    pub(crate) chance: [f64; 2],
 }
 
-/// The same for all launches that have a time. Their errors are added, as if none made up for another.
+/// The same for all launches that have a time. Their errors are added, but those that are chance in quadrature.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TotalExtension {
@@ -57,14 +60,28 @@ pub struct TotalExtension {
 }
 
 impl Extension {
-    pub(crate) const EXACT: Self =
-        Self { method: Method::Whole, repeats: None, simulated: 1.0, microseconds_error: 0.0, dram_bytes_error: 0 };
+    pub(crate) const EXACT: Self = Self {
+        method: Method::Whole,
+        repeats: None,
+        simulated: 1.0,
+        microseconds_error: 0.0,
+        dram_bytes_error: 0,
+        chance: [0.0; 2],
+    };
+
+    pub(crate) fn add_chance(&mut self, microseconds: f64, dram_bytes: f64) {
+        self.microseconds_error += microseconds;
+        self.dram_bytes_error = self.dram_bytes_error.saturating_add(dram_bytes.ceil() as u64);
+        self.chance = [self.chance[0] + microseconds, self.chance[1] + dram_bytes];
+    }
 }
 
 impl TotalExtension {
     /// There is none for a full run.
     pub(super) fn of(kernels: &[KernelReport], microseconds: f64) -> Option<Self> {
         let mut total = None::<Self>;
+        // A launch's repeats all have its luck.
+        let (mut sure, mut chances) = ([0.0; 2], BTreeMap::<_, [f64; 2]>::new());
         for (own, kernel) in kernels.iter().filter_map(|kernel| Some((kernel.fast?, kernel))) {
             let total = total.get_or_insert_default();
             *match own.method {
@@ -73,10 +90,14 @@ impl TotalExtension {
                 Method::Waves | Method::Scaled => &mut total.sampled,
             } += 1;
             total.simulated += own.simulated * kernel.microseconds / microseconds.max(f64::MIN_POSITIVE);
-            total.microseconds_error += own.microseconds_error;
-            total.dram_bytes_error = total.dram_bytes_error.saturating_add(own.dram_bytes_error);
+            let chance = chances.entry(own.repeats.unwrap_or(kernel.index)).or_default();
+            for (which, error) in [own.microseconds_error, own.dram_bytes_error as f64].into_iter().enumerate() {
+                sure[which] += error - own.chance[which];
+                chance[which] += own.chance[which];
+            }
         }
-        total
+        let error = |which: usize| sure[which] + chances.values().map(|own| own[which].powi(2)).sum::<f64>().sqrt();
+        total.map(|total| Self { microseconds_error: error(0), dram_bytes_error: error(1) as u64, ..total })
     }
 }
 

@@ -47,7 +47,11 @@ impl<'a> History<'a> {
         let written = counters.l2.write_sectors as f64 * self.gpu.sector.0 as f64;
         let most_dirty = self.gpu.l2.dirty_share * self.l2_bytes();
         self.dirty_bytes = (self.dirty_bytes + written - counters.dram.write_bytes as f64).clamp(0.0, most_dirty);
-        self.fills += l2_fills(self.gpu, counters);
+        let fills = l2_fills(self.gpu, counters);
+        if fills > self.l2_bytes() {
+            self.dirty_bytes = self.dirty_bytes.min(written);
+        }
+        self.fills += fills;
         self.written += written;
     }
 

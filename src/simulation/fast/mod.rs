@@ -13,7 +13,7 @@ mod waves;
 use history::{History, Residence};
 pub(super) use launch::Replay;
 use launch::Sampling;
-use repeats::{Place, Repeats};
+use repeats::{Place, Repeats, placement_error};
 use signature::Signature;
 use warming::Backlog;
 
@@ -25,10 +25,6 @@ use crate::{
     trace::Kernel,
 };
 
-/// L2 is only nearly as a full run would have it after work that was left out. That changes a launch by up to so much.
-const STALE_SHARE: f64 = 0.02;
-const STALE_MICROSECONDS: f64 = 0.25;
-
 /// What a fast run remembers from launch to launch.
 pub(super) struct Fast<'a> {
     trace: &'a Trace,
@@ -36,7 +32,7 @@ pub(super) struct Fast<'a> {
     repeats: Repeats<'a>,
     history: History<'a>,
     backlog: Backlog,
-    /// Whether some work has been left out.
+    /// Whether work has been left out, so that L2 is only nearly as a full run would have it.
     is_stale: bool,
     /// Of the launch in hand.
     current: Option<(Signature, Place)>,
@@ -85,8 +81,8 @@ impl<'a> Fast<'a> {
         let (stats, mut extension) =
             Sampling { hardware, kernel, gpu, observer, replay, alike, inherited_bytes }.run()?;
         if self.is_stale {
-            extension.microseconds_error += STALE_SHARE * stats.microseconds + STALE_MICROSECONDS;
-            extension.dram_bytes_error += (STALE_SHARE * stats.counters.dram.bytes() as f64) as u64;
+            let (microseconds, dram_bytes) = placement_error(hardware, stats.microseconds, &stats.counters);
+            extension.add_chance(microseconds, dram_bytes);
         }
         Ok((stats, extension))
     }

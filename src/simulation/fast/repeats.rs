@@ -10,6 +10,7 @@ use super::{
 use crate::{
     config::Hardware,
     report::{Extension, KernelReport, Method},
+    stats::Counters,
     trace::{Kernel, Trace},
 };
 
@@ -20,9 +21,14 @@ const INDIFFERENT_TURNOVERS: f64 = 2.5;
 /// So many launches of a group are followed by one that is simulated again. Each later check waits this much longer.
 const FIRST_CHECK: u64 = 64;
 const CHECK_SPACING: u64 = 4;
-/// Other addresses fall on other slices, banks and partitions, which changes a launch by up to this much.
-const PLACEMENT_SHARE: f64 = 0.01;
-const PLACEMENT_MICROSECONDS: f64 = 0.25;
+
+/// How much a launch's microseconds and DRAM's bytes may change with other addresses, or with a slightly different L2.
+///
+/// Its lines fall on other slices, banks and partitions. It also evicts other lines, of which more or fewer are dirty.
+pub(super) fn placement_error(gpu: &Hardware, microseconds: f64, counters: &Counters) -> (f64, f64) {
+    let evicted = (l2_fills(gpu, counters) / 2.0).min(gpu.l2.size.0 as f64 / 25.0);
+    (0.025 * microseconds + 0.3, 0.01 * counters.dram.bytes() as f64 + evicted + 32768.0)
+}
 
 /// Launches that do the same to different addresses.
 struct Class {
@@ -109,15 +115,12 @@ impl<'a> Repeats<'a> {
         }
         let mut report = group.simulated.clone();
         let own = report.fast.unwrap_or(Extension::EXACT);
-        let dram_bytes = report.counters.dram.bytes() as f64;
-        report.fast = Some(Extension {
-            method: Method::Repeat,
-            repeats: Some(report.index),
-            simulated: 0.0,
-            microseconds_error: own.microseconds_error
-                + group.spread.0.max(PLACEMENT_SHARE * report.microseconds + PLACEMENT_MICROSECONDS),
-            dram_bytes_error: own.dram_bytes_error + group.spread.1.max((PLACEMENT_SHARE * dram_bytes) as u64),
-        });
+        let mut repeat = Extension { method: Method::Repeat, repeats: Some(report.index), simulated: 0.0, ..own };
+        let (microseconds, dram_bytes) = placement_error(self.gpu, report.microseconds, &report.counters);
+        repeat.add_chance(microseconds, dram_bytes);
+        repeat.microseconds_error += group.spread.0;
+        repeat.dram_bytes_error += group.spread.1;
+        report.fast = Some(repeat);
         Some(report)
     }
 

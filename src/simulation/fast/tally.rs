@@ -15,6 +15,7 @@ pub(super) struct Tally {
     pub dram_bytes: f64,
     /// The bytes that took a place in L2.
     pub l2_fills: f64,
+    pub written: f64,
     counts: Vec<f64>,
 }
 
@@ -27,8 +28,9 @@ pub(super) fn l2_fills(gpu: &Hardware, Counters { l2, .. }: &Counters) -> f64 {
 impl Tally {
     fn new(gpu: &Hardware, cycles: u64, records: u64, mut counters: Counters) -> Self {
         let (dram_bytes, l2_fills, mut counts) = (counters.dram.bytes() as f64, l2_fills(gpu, &counters), Vec::new());
+        let written = (counters.l2.write_sectors + counters.l2.atomic.miss) as f64 * gpu.sector.0 as f64;
         counters.for_each(&mut |count| counts.push(*count as f64));
-        Self { cycles: cycles as f64, records: records as f64, dram_bytes, l2_fills, counts }
+        Self { cycles: cycles as f64, records: records as f64, dram_bytes, l2_fills, written, counts }
     }
 
     /// From the launch's `start`.
@@ -56,6 +58,7 @@ impl Tally {
             records: join(self.records, other.records),
             dram_bytes: join(self.dram_bytes, other.dram_bytes),
             l2_fills: join(self.l2_fills, other.l2_fills),
+            written: join(self.written, other.written),
             counts: self.counts.iter().zip(&other.counts).map(|(&a, &b)| join(a, b)).collect(),
         }
     }

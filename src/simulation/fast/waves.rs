@@ -20,10 +20,10 @@ const LEAST_WINDOW_CYCLES: f64 = 6000.0;
 const AGREEMENT: f64 = 0.02;
 /// L2 is in its steady state after so many times its size, and evicts nothing until so many.
 pub(super) const SETTLED_TURNOVERS: f64 = 1.2;
-pub(super) const ROOMY_TURNOVERS: f64 = 0.4;
+pub(super) const ROOMY_TURNOVERS: f64 = 0.75;
 /// Windows get about this share of the blocks, and at most this share to agree with each other.
-const MEASURED_SHARE: f64 = 0.008;
-const SETTLING_SHARE: f64 = 0.125;
+const MEASURED_SHARE: f64 = 0.01;
+const SETTLING_SHARE: f64 = 0.5;
 /// Another place is measured if that takes this much off the unexplained share of the time.
 const WORTH_A_PLACE: f64 = 0.01;
 const MOST_PLACES: usize = 16;
@@ -56,6 +56,18 @@ pub(super) fn choose_places(survey: &Survey, waves: f64) -> Vec<usize> {
     places
 }
 
+/// What a sample of waves is to stand for, and what it may take.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// The blocks that the GPU runs at once, and the share of the launch that it stands for.
+    pub wave: u64,
+    pub scale: f64,
+    /// The traffic by which the launch may differ from one that finds L2 empty.
+    pub inherited_bytes: f64,
+    /// After so many records, nothing is waited for any longer.
+    pub most_records: f64,
+}
+
 /// The rates at one place, for each record.
 struct Measurement {
     cell: usize,
@@ -79,9 +91,7 @@ pub(super) struct Waves<'a> {
     gpu: &'a Hardware,
     survey: &'a Survey,
     start: Cycle,
-    /// The blocks that `gpu` runs at once, and the share of the launch that it stands for.
-    wave: u64,
-    scale: f64,
+    terms: Terms,
     window_blocks: u64,
     settling_blocks: u64,
     /// The first blocks of the places still to come, last first, and of the last waves.
@@ -99,25 +109,21 @@ pub(super) struct Waves<'a> {
     /// Until the first jump, with the block that was next, and until the last block's start.
     beginning: Option<(Tally, u64)>,
     before_end: Option<Tally>,
+    /// Whether the first window had to be taken while L2 was still filling.
+    was_hurried: bool,
 }
 
 impl<'a> Waves<'a> {
     /// `places` are cells.
-    pub(super) fn new(
-        gpu: &'a Hardware,
-        survey: &'a Survey,
-        places: &[usize],
-        start: Cycle,
-        (wave, scale): (u64, f64),
-    ) -> Self {
+    pub(super) fn new(gpu: &'a Hardware, survey: &'a Survey, places: &[usize], start: Cycle, terms: Terms) -> Self {
+        let Terms { wave, scale, .. } = terms;
         let share_of_blocks = |share: f64| (share * survey.blocks() as f64 / places.len() as f64) as u64;
         Self {
             gpu,
             survey,
             start,
-            wave,
-            scale,
-            window_blocks: share_of_blocks(MEASURED_SHARE).min(share_of_blocks(SETTLING_SHARE * scale)).max(wave),
+            terms,
+            window_blocks: share_of_blocks(MEASURED_SHARE).min(share_of_blocks(scale / 4.0)).max(wave),
             settling_blocks: share_of_blocks(SETTLING_SHARE * scale),
             places: places[1..].iter().rev().map(|&cell| survey.cells[cell].blocks.start).collect(),
             ending: survey.blocks().saturating_sub(survey.last_blocks_worth(wave)),
@@ -131,11 +137,24 @@ impl<'a> Waves<'a> {
             measurements: Vec::new(),
             beginning: None,
             before_end: None,
+            was_hurried: false,
         }
     }
 
     fn cell_of(&self, block: u64) -> usize {
         self.survey.cells.partition_point(|cell| cell.blocks.end <= block).min(self.survey.cells.len() - 1)
+    }
+
+    /// Whether L2's filling up no longer changes the `rate` of a window, because it is over or will come to nothing.
+    fn has_filled(&self, from: &Tally, now: &Tally, rate: &Tally, all_records: f64) -> bool {
+        let (l2_bytes, all) = (self.gpu.l2.size.0 as f64, now + &(rate * (all_records - now.records)));
+        let stays_clean = all.written <= ROOMY_TURNOVERS * self.gpu.l2.dirty_share * l2_bytes;
+        let evicts_freely = all.written + self.terms.inherited_bytes <= AGREEMENT * all.dram_bytes
+            && self.survey.reuse_bytes(self.terms.wave) <= l2_bytes / 4.0;
+        from.l2_fills >= SETTLED_TURNOVERS * l2_bytes
+            || all.l2_fills <= ROOMY_TURNOVERS * l2_bytes && stays_clean
+            || all.l2_fills - now.l2_fills <= AGREEMENT * l2_bytes
+            || evicts_freely
     }
 
     /// Takes a snapshot within a stretch, and returns that stretch unless it has ended.
@@ -146,12 +165,15 @@ impl<'a> Waves<'a> {
         }
         let (window, l2_bytes) = (now - &from, self.gpu.l2.size.0 as f64);
         let rate = window.per_record();
-        let all_records = self.scale * self.survey.cells.iter().map(|cell| cell.records).sum::<f64>();
-        let is_roomy = now.l2_fills + rate.l2_fills * (all_records - now.records) <= ROOMY_TURNOVERS * l2_bytes;
-        if self.measurements.is_empty() && from.l2_fills < SETTLED_TURNOVERS * l2_bytes && !is_roomy {
-            return Some(Stretch { window: Some((now.clone(), self.next)), ..stretch });
+        let all_records = self.terms.scale * self.survey.cells.iter().map(|cell| cell.records).sum::<f64>();
+        let is_late = now.records > self.terms.most_records;
+        if self.measurements.is_empty() && !self.has_filled(&from, now, &rate, all_records) {
+            if !is_late {
+                return Some(Stretch { window: Some((now.clone(), self.next)), ..stretch });
+            }
+            self.was_hurried = true;
         }
-        if window.cycles < LEAST_WINDOW_CYCLES || self.next - first_block + self.wave / 2 < self.window_blocks {
+        if window.cycles < LEAST_WINDOW_CYCLES || self.next - first_block + self.terms.wave / 2 < self.window_blocks {
             return Some(stretch);
         }
         let least_dram = now.dram_bytes / all_records.max(1.0);
@@ -159,13 +181,17 @@ impl<'a> Waves<'a> {
             (rate.cycles - other.cycles).abs() <= AGREEMENT * rate.cycles
                 && (rate.dram_bytes - other.dram_bytes).abs() <= AGREEMENT * rate.dram_bytes.max(least_dram)
         };
+        // Two windows can agree only because neither has the data of the blocks that were left out.
+        let is_beyond_reach = stretch.first_block == 0 || first_block - stretch.first_block >= 2 * self.survey.reach;
+        let previous = stretch.previous.iter().filter(|_| is_beyond_reach);
         let is_settled = from.l2_fills - stretch.fills >= SETTLED_TURNOVERS * l2_bytes
-            || stretch.previous.iter().chain(self.measurements.iter().map(|own| &own.rate)).any(agrees);
-        if !is_settled && (stretch.previous.is_none() || self.next - stretch.first_block < self.settling_blocks) {
+            || previous.chain(self.measurements.iter().map(|own| &own.rate)).any(agrees);
+        let has_time = !is_late && self.next - stretch.first_block < self.settling_blocks;
+        if !is_settled && (stretch.previous.is_none() || has_time) {
             return Some(Stretch { window: Some((now.clone(), self.next)), previous: Some(rate), ..stretch });
         }
         // The blocks that ran in the window started about half a wave before it.
-        let cell = self.cell_of((first_block + self.next).saturating_sub(self.wave) / 2);
+        let cell = self.cell_of((first_block + self.next).saturating_sub(self.terms.wave) / 2);
         self.measurements.push(Measurement { cell, rate, unsettled: stretch.previous.filter(|_| !is_settled) });
         None
     }
@@ -174,16 +200,16 @@ impl<'a> Waves<'a> {
     fn move_on(&mut self, now: Tally) {
         let (blocks, unit) = (self.survey.blocks(), self.survey.unit);
         let reached = self.next.next_multiple_of(unit);
-        self.due = self.dispatched + (reached - self.next) + self.wave;
+        self.due = self.dispatched + (reached - self.next) + self.terms.wave;
         let first_block =
-            self.places.pop().map(|place| place.max(reached)).filter(|&own| own + self.wave < self.ending);
+            self.places.pop().map(|place| place.max(reached)).filter(|&own| own + self.terms.wave < self.ending);
         self.stretch =
             first_block.map(|first_block| Stretch { first_block, fills: now.l2_fills, ..Stretch::default() });
         self.jump = Some(first_block.unwrap_or_else(|| {
             // The last wave is to be as full as in a whole run.
-            let whole = (blocks as f64 * self.scale).ceil() as u64;
+            let whole = (blocks as f64 * self.terms.scale).ceil() as u64;
             let run = self.dispatched + (reached - self.next) + (blocks - self.ending);
-            let more = (whole % self.wave + self.wave - run % self.wave) % self.wave;
+            let more = (whole % self.terms.wave + self.terms.wave - run % self.terms.wave) % self.terms.wave;
             (self.ending.saturating_sub(more) / unit * unit).max(reached)
         }));
         if self.jump != Some(reached) {
@@ -197,10 +223,10 @@ impl<'a> Waves<'a> {
         let exact = &(beginning + &Tally::of_run(self.gpu, stats, self.records)) - before_end;
         let cells = &self.survey.cells;
         let records = |cell: usize| {
-            let left = cells[cell].blocks.end.saturating_sub(*reached) as f64 / cells[cell].length();
+            let left = cells[cell].blocks.end.saturating_sub(*reached) as f64 / cells[cell].size();
             cells[cell].records * left.min(1.0)
         };
-        let left = all_records as f64 * self.scale - exact.records;
+        let left = all_records as f64 * self.terms.scale - exact.records;
         let scale = left / (0..cells.len()).map(records).sum::<f64>().max(1.0);
         let mut all = exact;
         // For time, and for DRAM's bytes.
@@ -225,13 +251,17 @@ impl<'a> Waves<'a> {
         let [cycles_error, dram_bytes_error] =
             [0, 1].map(|own| LEAST_ERROR * extended[own].abs() + doubts[own] + mismatches[own].abs());
         // The last wave can fall differently by a part of a block's life.
-        let wave_cycles = all.cycles * self.wave as f64 / (self.scale * self.survey.blocks() as f64);
+        let wave_cycles = all.cycles * self.terms.wave as f64 / (self.terms.scale * self.survey.blocks() as f64);
+        // What L2 held at the start, or keeps at the end, is seen in full only by a sample that fills it.
+        let l2_bytes = self.gpu.l2.size.0 as f64;
+        let unseen = if beginning.l2_fills < l2_bytes { self.terms.inherited_bytes } else { 0.0 };
+        let unseen = (unseen + if self.was_hurried { l2_bytes } else { 0.0 }).min(all.l2_fills);
         Some(Estimate {
             cycles: all.cycles,
-            counters: (&all * self.scale.recip()).counters(),
+            counters: (&all * self.terms.scale.recip()).counters(),
             simulated_records: self.records as f64,
             cycles_error: cycles_error + wave_cycles / 4.0,
-            dram_bytes_error: dram_bytes_error / self.scale,
+            dram_bytes_error: (dram_bytes_error + unseen) / self.terms.scale,
         })
     }
 }
@@ -256,7 +286,7 @@ impl Sampler for Waves<'_> {
         if self.next >= self.survey.blocks() {
             self.before_end = Some(now);
         } else if let Some(stretch) = self.stretch.take() {
-            self.due += (self.dispatched + 1 - self.due).next_multiple_of(self.wave);
+            self.due += (self.dispatched + 1 - self.due).next_multiple_of(self.terms.wave);
             self.stretch = self.measure(stretch, &now);
             if self.stretch.is_none() {
                 self.move_on(now);
