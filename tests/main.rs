@@ -18,6 +18,7 @@ mod config;
 mod docs;
 mod durations;
 mod exec;
+mod extension;
 mod format;
 mod fuzzed;
 mod generations;

@@ -119,7 +119,7 @@ fn sweep_part(py: Python, request: Sweep, start: usize, end: usize) -> PyResult<
 #[pyfunction]
 fn write_trace(py: Python, source: Source, path: PathBuf) -> PyResult<()> {
     let source = source.request()?;
-    detached(py, |context| jobs::write_trace(&source, &GpuChoice::default(), &path, context).map(drop))
+    detached(py, |context| jobs::write_trace(&source, &GpuChoice::default(), &path, false, context).map(drop))
 }
 
 #[pyfunction]

@@ -19,7 +19,7 @@ pub(super) struct Convert {
 
 impl Convert {
     pub(super) fn execute(self, out: &mut Output, context: &dyn Context) -> Result<()> {
-        let trace = jobs::write_trace(&Source::Trace(self.input), &GpuChoice::default(), &self.output, context)?;
+        let trace = jobs::write_trace(&Source::Trace(self.input), &GpuChoice::default(), &self.output, false, context)?;
         out.print(announcement(&self.output, &trace))
     }
 }

@@ -61,8 +61,8 @@ pub(super) struct Reporting {
 
 impl Reporting {
     /// The options that only a simulation can honour.
-    pub(super) const OUTPUTS: [&str; 10] =
-        ["fast", "all", "why", "by", "misses", "source", "html", "timeline", "ramulator", "dramsim3"];
+    pub(super) const OUTPUTS: [&str; 9] =
+        ["all", "why", "by", "misses", "source", "html", "timeline", "ramulator", "dramsim3"];
 
     pub(super) fn run(self, source: &Source, out: &mut Output, context: &dyn Context) -> Result<()> {
         let SimulationOptions { gpu, kernels, threads, format } = self.simulation;
@@ -88,7 +88,7 @@ impl Reporting {
 
     /// Writes the trace in place of a report.
     pub(super) fn write(self, source: &Source, path: &Path, out: &mut Output, context: &dyn Context) -> Result<Trace> {
-        let trace = jobs::write_trace(source, &self.simulation.gpu.into(), path, context)?;
+        let trace = jobs::write_trace(source, &self.simulation.gpu.into(), path, self.speed.fast, context)?;
         out.print(announcement(path, &trace)).map(|()| trace)
     }
 }

@@ -74,7 +74,7 @@ impl CompareRequest {
             let (mut reports, mut names) = (Vec::new(), Vec::new());
             for &(path, which) in sum {
                 let selectors = Vec::from_iter(which.into_iter().flat_map(|which| which.split(',')).map(String::from));
-                let launch = self.launch.for_file(path, &selectors, config);
+                let launch = self.launch.fast_if(self.fast).for_file(path, &selectors, config);
                 let selectors = if launch.kernels.is_empty() { selectors } else { Vec::new() };
                 let make = || workloads[position(path)].trace(&launch, &context.progress("tracing"));
                 let (trace, _) = traces.entry((path, launch.clone())).or_insert_with(make).clone()?;

@@ -108,7 +108,7 @@ pub(crate) fn simulation<'a>(
 pub fn run(source: &Source, request: &RunRequest, context: &dyn Context) -> Result<Simulated> {
     let config = request.gpu.load(context)?;
     request.check_outputs(source, &config, context)?;
-    let Traced { trace, arrays, code } = source.trace(&config, None, context)?;
+    let Traced { trace, arrays, code } = source.trace(&config, None, request.fast, context)?;
     let detail = request.detail(code)?;
     let simulation =
         match simulation(&trace, &config, &request.kernels, request.threads)?.keep_going().fast_if(request.fast) {

@@ -69,7 +69,13 @@ impl Source {
     }
 
     /// Without an `output`, the trace is temporary and is about to be simulated.
-    pub(super) fn trace(&self, config: &Config, output: Option<&Path>, context: &dyn Context) -> Result<Traced> {
+    pub(super) fn trace(
+        &self,
+        config: &Config,
+        output: Option<&Path>,
+        fast: bool,
+        context: &dyn Context,
+    ) -> Result<Traced> {
         let plain = |trace| Traced { trace, arrays: Vec::new(), code: None };
         match (self, output) {
             (Self::Trace(path), Some(output)) => {
@@ -79,8 +85,8 @@ impl Source {
                 Err(Error::input(format!("{0} is a pattern; run it with `warpsim pattern -f {0}`", path.display())))
             }
             (Self::Trace(path), None) => open(path, context).map(plain),
-            (Self::Pattern(statements, launch), _) => statements.trace(launch, output, context),
-            (Self::Kernel(kernel, launch), _) => kernel.trace(launch, config, output, context),
+            (Self::Pattern(statements, launch), _) => statements.trace(&launch.fast_if(fast), output, context),
+            (Self::Kernel(kernel, launch), _) => kernel.trace(&launch.fast_if(fast), config, output, context),
         }
     }
 }
@@ -133,13 +139,19 @@ pub(crate) fn open(path: &Path, context: &dyn Context) -> Result<Trace> {
     import::open_with_progress(path, &context.progress("importing"))
 }
 
-/// A kernel is compiled for `gpu`.
-pub fn write_trace(source: &Source, gpu: &GpuChoice, output: &Path, context: &dyn Context) -> Result<Trace> {
+/// A kernel is compiled for `gpu`. If `fast`, blocks that only repeat another are traced without running.
+pub fn write_trace(
+    source: &Source,
+    gpu: &GpuChoice,
+    output: &Path,
+    fast: bool,
+    context: &dyn Context,
+) -> Result<Trace> {
     let config = gpu.load(context)?;
     let inputs = source.inputs().into_iter();
     let outputs = source.outputs().into_iter();
     check_outputs(inputs.chain(config.files()), outputs.chain([(&output.to_owned(), Kind::Trace)]), context)?;
-    Ok(source.trace(&config, Some(output), context)?.trace)
+    Ok(source.trace(&config, Some(output), fast, context)?.trace)
 }
 
 /// Writes one launch, in which every thread makes the accesses of each array in turn.

@@ -1,5 +1,6 @@
 //! What sources share on the way from a warp's instructions to a trace's records.
 
+pub(crate) mod extension;
 pub(crate) mod recorder;
 pub(crate) mod sass;
 pub(crate) mod step_builder;

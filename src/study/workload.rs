@@ -35,6 +35,8 @@ pub struct LaunchOptions {
     /// Of two with one name, the later counts.
     pub defines: Vec<(String, i64)>,
     pub seed: Option<u64>,
+    /// Whether blocks that only repeat another may be traced without running. A job sets it from its request.
+    pub fast: bool,
     /// The rest is for CUDA kernels only.
     pub arguments: Vec<String>,
     pub variables: Vec<String>,
@@ -107,6 +109,10 @@ impl LaunchOptions {
         }
     }
 
+    pub(crate) fn fast_if(&self, fast: bool) -> Self {
+        Self { fast, ..self.clone() }
+    }
+
     /// The files that its arguments may name.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         source::ptx::files_in(self.arguments.iter().chain(&self.variables))
@@ -144,6 +150,7 @@ impl LaunchOptions {
             arguments,
             variables,
             seed,
+            is_fast: self.fast,
             ..Request::default()
         }
     }
@@ -158,11 +165,9 @@ impl LaunchOptions {
         let name = stem.map_or("pattern".into(), |stem| stem.to_string_lossy());
         let mut launch = Launch::new(name, self.grid.unwrap_or([1; 3]), self.block.unwrap_or([32, 1, 1]));
         (launch.registers, launch.shared_bytes) = (self.registers.or(Some(PATTERN_REGISTERS)), self.shared_bytes);
-        let arrays = Pattern::parse(text.clone(), &self.defines, self.seed.unwrap_or(0))?.write(
-            launch,
-            &mut writer,
-            progress,
-        )?;
+        let mut pattern = Pattern::parse(text.clone(), &self.defines, self.seed.unwrap_or(0))?;
+        pattern.is_fast = self.fast;
+        let arrays = pattern.write(launch, &mut writer, progress)?;
         Ok((writer.finish()?, arrays))
     }
 

@@ -3,17 +3,21 @@
 use std::{ops::Range, sync::Arc};
 
 use super::{
-    DecodeError, WarpReader, frame, relocation::Relocation, tables::Chunk, varint, warp_reader::take_anchors,
-    warp_writer::Anchors,
+    DecodeError, WarpReader, extension::Displacement, frame, relocation::Relocation, tables::Chunk, varint,
+    warp_reader::take_anchors, warp_writer::Anchors,
 };
 
 /// A thread block's place in a trace.
+#[derive(Clone)]
 pub struct Block {
     index: u64,
     chunk: Arc<Vec<u8>>,
     range: Range<usize>,
     anchors: Anchors,
+    /// In a launch that repeats another.
     pub(super) relocation: Option<Arc<Relocation>>,
+    /// In an extension.
+    displacement: Option<Displacement>,
 }
 
 pub(crate) struct WarpEntries<'a> {
@@ -28,9 +32,15 @@ impl Block {
         self.index
     }
 
+    /// The block at `index`, which has this one's records.
+    pub(super) fn displaced(&self, index: u64, displacement: Displacement) -> Self {
+        Self { index, displacement: Some(displacement), ..self.clone() }
+    }
+
     pub(crate) fn warps(&self) -> WarpEntries<'_> {
         let entries = &self.chunk[self.range.clone()];
-        WarpEntries { entries, anchors: self.anchors, relocation: self.relocation.clone() }
+        let displaced = self.displacement.as_ref().map(|own| Arc::new(own.relocation()));
+        WarpEntries { entries, anchors: self.anchors, relocation: displaced.or_else(|| self.relocation.clone()) }
     }
 }
 
@@ -75,7 +85,14 @@ impl<'a> BlockReader<'a> {
             self.at = self.chunk.len() - input.len();
             if self.index >= self.first {
                 let (chunk, range) = (self.chunk.clone(), self.at - length..self.at);
-                return Ok(Some(Block { index: self.index, chunk, range, anchors: self.anchors, relocation: None }));
+                return Ok(Some(Block {
+                    index: self.index,
+                    chunk,
+                    range,
+                    anchors: self.anchors,
+                    relocation: None,
+                    displacement: None,
+                }));
             }
         }
     }

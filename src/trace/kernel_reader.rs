@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{
     Block, DecodeError, Instruction, Launch, Operand, OperandKind, Record, Rows, Tables, Trace, WarpReader,
-    blocks::BlockReader, relocation::Relocation, sections::KernelEntry,
+    extension::{ExtendedReader, Extension},
+    relocation::Relocation,
+    sections::KernelEntry,
 };
 use crate::{Error, Result, base::text};
 
@@ -14,7 +16,7 @@ pub struct Kernel<'a> {
     pub(crate) index: usize,
     entry: &'a KernelEntry,
     pub(crate) tables: Tables,
-    relocation: Option<Arc<Relocation>>,
+    pub(super) relocation: Option<Arc<Relocation>>,
 }
 
 impl<'a> Kernel<'a> {
@@ -31,7 +33,8 @@ impl<'a> Kernel<'a> {
             self.tables = Tables::read(self.file(), self.trace.kernels[original].tables_offset)?;
             self.relocation = Some(Arc::new(Relocation::new(&shifts, &self.tables.forms)?));
         }
-        Ok(())
+        let fits = |extension: &Extension| self.relocation.is_none() && extension.fits(self.launch().grid);
+        if self.tables.extensions.iter().all(fits) { Ok(()) } else { Err(DecodeError::Value) }
     }
 
     /// Names the file and this kernel as the place of an error.
@@ -71,7 +74,7 @@ impl<'a> Kernel<'a> {
 
     /// The stored blocks whose index is `first` or more, in order.
     pub fn blocks_from(&self, first: u64) -> Blocks<'_> {
-        Blocks { kernel: self, stored: BlockReader::new(self.file(), &self.tables.chunks, first) }
+        Blocks { kernel: self, reader: ExtendedReader::new(self.file(), &self.tables, self.launch().grid, first) }
     }
 
     /// The records of one warp of `block`.
@@ -92,12 +95,12 @@ impl<'a> Kernel<'a> {
 /// An iterator over a kernel's blocks. It ends after an error.
 pub struct Blocks<'a> {
     kernel: &'a Kernel<'a>,
-    stored: BlockReader<'a>,
+    reader: ExtendedReader<'a>,
 }
 
 impl Blocks<'_> {
     pub(crate) fn read(&mut self) -> std::result::Result<Option<Block>, DecodeError> {
-        let mut block = self.stored.read()?;
+        let mut block = self.reader.read()?;
         block.iter_mut().for_each(|block| block.relocation = self.kernel.relocation.clone());
         Ok(block)
     }
@@ -107,7 +110,7 @@ impl Iterator for Blocks<'_> {
     type Item = Result<Block>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let block = self.read().inspect_err(|_| self.stored = BlockReader::new(&[], &[], 0));
+        let block = self.read().inspect_err(|_| self.reader.end());
         block.map_err(|damage| self.kernel.blame(damage)).transpose()
     }
 }

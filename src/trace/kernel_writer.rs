@@ -4,8 +4,9 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Instruction, Kernel, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Step, Tables,
-    TraceWriter,
+    Instruction, Kernel, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Slope, Step, Steps,
+    Tables, TraceWriter,
+    extension::Extension,
     launch::MAX_BARRIERS,
     relocation::Shifts,
     repeats::{self, Original},
@@ -62,6 +63,8 @@ pub struct KernelWriter<'a> {
     scratch: Vec<u8>,
     warps: Vec<WarpWriter>,
     open_block: Option<u64>,
+    /// The records and warp instructions before it.
+    counts_before: [u64; 2],
     chunk: Vec<u8>,
     /// The chunk's latest block and its anchors, from which the next is stored as a distance.
     chunk_end: (u64, Anchors),
@@ -90,6 +93,7 @@ impl<'a> KernelWriter<'a> {
             sightings: vec![0; SIGHTINGS],
             scratch: Vec::new(),
             open_block: None,
+            counts_before: [0; 2],
             chunk: Vec::new(),
             chunk_end: Default::default(),
         }
@@ -152,8 +156,22 @@ impl<'a> KernelWriter<'a> {
             return Err(Error::input(format!("block {index} follows block {open}; blocks must come in rising order")));
         }
         self.end_block()?;
-        self.open_block = Some(index);
+        (self.open_block, self.counts_before) = (Some(index), [self.entry.records, self.entry.warp_instructions]);
         Ok(())
+    }
+
+    /// Lets the open block, which must be whole, stand for the box of `lengths` blocks at whose corner it lies.
+    /// The box's other blocks must not be written.
+    pub(crate) fn extend_block(&mut self, lengths: Steps, slopes: impl Iterator<Item = (InstructionId, Slope)>) {
+        let Some(first_block) = self.open_block.filter(|_| lengths.iter().any(|&length| length > 1)) else { return };
+        let mut extension =
+            Extension { first_block, lengths, slopes: vec![Slope::default(); self.tables.instructions.len()] };
+        slopes.for_each(|(InstructionId(instruction), slope)| extension.slopes[instruction as usize] = slope);
+        let counts = [&mut self.entry.records, &mut self.entry.warp_instructions];
+        for (count, before) in counts.into_iter().zip(self.counts_before) {
+            *count = (*count - before).saturating_mul(extension.blocks()).saturating_add(before);
+        }
+        self.tables.extensions.push(extension);
     }
 
     /// Empty streams for one block.
@@ -346,6 +364,11 @@ impl<'a> KernelWriter<'a> {
 
     /// Writes the tables. If the launch repeats an earlier one, its shifts take the place of its frames.
     fn write_tables(&mut self) -> Result<()> {
+        if !self.tables.extensions.is_empty() {
+            // It is small already, and comparing all its blocks would take the time that was saved.
+            (self.entry.tables_offset, self.trace.has_repeats) = (self.trace.frame(&self.tables.encode())?, true);
+            return Ok(());
+        }
         let original = if let Some((original, shifts)) = self.find_original()? {
             let mut tables = Vec::new();
             sections::put(&mut tables, sections::SHIFTS, &shifts);
@@ -365,6 +388,7 @@ impl<'a> KernelWriter<'a> {
     pub fn finish(mut self) -> Result<()> {
         self.end_block()?;
         self.end_chunk()?;
+        self.entry.blocks += self.tables.extensions.iter().map(|extension| extension.blocks() - 1).sum::<u64>();
         self.write_tables()?;
         let directory = &mut self.trace.directory;
         let launch = &self.entry.launch;

@@ -5,6 +5,7 @@
 mod blocks;
 mod bulk;
 mod comparison;
+mod extension;
 mod frame;
 mod instruction;
 mod kernel_reader;
@@ -37,6 +38,7 @@ pub use record::{Operand, Record};
 pub use step::{Class, Fetch, Step};
 pub use writer::TraceWriter;
 
+pub(crate) use extension::{AXES, Slope, Steps, growth};
 pub(crate) use frame::{DecodeError, MAGIC};
 pub(crate) use kernel_writer::Streams;
 pub(crate) use lanes::{Lanes, Layout};

@@ -36,6 +36,12 @@ impl Relocation {
         Ok(Self { of_form: of_form.collect::<Option<_>>().ok_or(DecodeError::Value)?, shifts: shifts.concat() })
     }
 
+    /// Moves all addresses of each form by the same distance.
+    pub(super) fn by_form(distances: impl Iterator<Item = i64>) -> Self {
+        let shifts = Vec::from_iter(distances.map(|bytes| Shift { start: 0, bytes }));
+        Self { of_form: (0..shifts.len() as u32).map(|form| form..form + 1).collect(), shifts }
+    }
+
     #[inline]
     pub(super) fn apply(&self, form: usize, base: u64) -> u64 {
         let own = self.of_form.get(form).map_or(&[][..], |own| &self.shifts[own.start as usize..own.end as usize]);

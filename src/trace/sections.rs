@@ -26,6 +26,7 @@ pub(super) const EXTRA_PASSES: Tag = *b"pass";
 pub(super) const FORMS: Tag = *b"form";
 pub(super) const CHUNKS: Tag = *b"chnk";
 pub(super) const SHIFTS: Tag = *b"shft";
+pub(super) const EXTENSIONS: Tag = *b"xtnd";
 
 /// These add to the [`KERNEL`] before them.
 pub(super) const OF_LAUNCH: [Tag; 6] = [MARKS, GRID, BARRIERS, NON_BLOCKING, RANGES, FAILURE];

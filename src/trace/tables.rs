@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{DecodeError, Instruction, Lanes, Operand, Operation, Step, frame, relocation::Shifts, sections};
+use super::{
+    DecodeError, Instruction, Lanes, Operand, Operation, Step, extension::Extension, frame, relocation::Shifts,
+    sections,
+};
 
 /// An entry takes many times the bytes that it is stored in.
 const MAX_ENTRIES: u64 = 1 << 22;
@@ -13,6 +16,7 @@ pub(crate) struct Tables {
     pub step_lists: Vec<Vec<Step>>,
     pub forms: Vec<Form>,
     pub chunks: Vec<Chunk>,
+    pub(super) extensions: Vec<Extension>,
     pub(super) shifts: Shifts,
 }
 
@@ -95,6 +99,9 @@ impl Tables {
         sections::put(&mut out, sections::STEPS, &self.step_lists);
         sections::put(&mut out, sections::FORMS, &self.forms);
         sections::put(&mut out, sections::CHUNKS, &self.chunks);
+        if !self.extensions.is_empty() {
+            sections::put(&mut out, sections::EXTENSIONS, &self.extensions);
+        }
         let policies = Vec::from_iter(self.instructions.iter().map(|instruction| instruction.hints.l2_policy));
         if policies.iter().any(Option::is_some) {
             sections::put(&mut out, sections::L2_POLICIES, &policies);
@@ -121,6 +128,7 @@ impl Tables {
                 (sections::STEPS, bytes) => tables.step_lists = decode_list(bytes)?,
                 (sections::FORMS, bytes) => tables.forms = decode_list(bytes)?,
                 (sections::CHUNKS, bytes) => tables.chunks = decode_list(bytes)?,
+                (sections::EXTENSIONS, bytes) => tables.extensions = decode_list(bytes)?,
                 (sections::SHIFTS, bytes) => tables.shifts = decode_list(bytes)?,
                 (sections::L2_POLICIES, bytes) => {
                     let with_policies = tables.instructions.iter_mut().zip(decode_list(bytes)?);

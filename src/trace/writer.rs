@@ -109,6 +109,13 @@ impl TraceWriter {
         self.file.get_ref().set_len(offset).map_err(|cause| Error::writing(&self.path, cause))
     }
 
+    /// Takes back all that was written.
+    pub(crate) fn clear(&mut self) -> Result<()> {
+        (self.directory, self.originals) = Default::default();
+        (self.kernel_unfinished, self.launches, self.has_repeats) = (false, 0, false);
+        self.truncate((frame::MAGIC.len() + size_of_val(&frame::VERSION)) as u64)
+    }
+
     fn check_no_kernel_is_lost(&self) -> Result<()> {
         if self.kernel_unfinished {
             return Err(Error::input("a kernel was left unfinished; call finish on its KernelWriter"));

@@ -8,6 +8,7 @@ mod blocks;
 mod calibration;
 #[cfg(unix)]
 mod compiling;
+mod extension;
 mod forms;
 mod hopper;
 mod instructions;

@@ -3,7 +3,8 @@
 use super::{expression::Values, syntax::Syntax, walk::Observer};
 use crate::{
     Result,
-    trace::{Class, Instruction, InstructionId, KernelWriter, Operand, Operation, Space, Step},
+    record::extension::Region,
+    trace::{Class, Instruction, InstructionId, KernelWriter, Operand, Operation, Slope, Space, Step},
 };
 
 /// Reading the thread's and block's numbers and the parameters, and working out `i`: class, count and chain.
@@ -97,5 +98,11 @@ impl Observer for Emitter<'_> {
     fn end_warp(&mut self, mask: u32) -> Result<()> {
         self.use_loads();
         self.control(Operation::Exit, mask)
+    }
+
+    fn end_block(&mut self, region: &Region, slopes: &[Slope]) {
+        let widths = self.syntax.accesses.iter().map(|access| i64::from(access.instruction.width));
+        let in_bytes = slopes.iter().zip(widths).map(|(slope, width)| slope.map(|elements| elements * width));
+        self.kernel.extend_block(region.lengths(), self.accesses.iter().copied().zip(in_bytes));
     }
 }

@@ -1,12 +1,30 @@
 //! C integer expressions, evaluated for a whole warp at once.
 
 use super::text::Place;
-use crate::{base::bits::ones, trace::LANES};
+use crate::{base::bits::ones, record::extension::Arithmetic, trace::LANES};
 
 pub(super) type Values = [i64; LANES];
 
-/// Is `None` where C leaves the result undefined.
-pub(super) type Operator = fn(i64, i64) -> Option<i64>;
+#[derive(Clone, Copy)]
+pub(super) struct Operator {
+    /// Is `None` where C leaves the result undefined.
+    pub apply: fn(i64, i64) -> Option<i64>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Arithmetic(Arithmetic),
+    Comparison,
+}
+
+const fn arithmetic(kind: Arithmetic, apply: fn(i64, i64) -> Option<i64>) -> Operator {
+    Operator { apply, kind: Kind::Arithmetic(kind) }
+}
+
+const fn comparison(apply: fn(i64, i64) -> Option<i64>) -> Operator {
+    Operator { apply, kind: Kind::Comparison }
+}
 
 pub(super) enum Expression {
     Number(i64),
@@ -20,25 +38,34 @@ pub(super) enum Expression {
 
 /// Binary operators, loosest first. `&&` and `||` come before these.
 pub(super) const OPERATORS: [&[(&str, Operator)]; 8] = [
-    &[("|", |a, b| Some(a | b))],
-    &[("^", |a, b| Some(a ^ b))],
-    &[("&", |a, b| Some(a & b))],
+    &[("|", arithmetic(Arithmetic::Other, |a, b| Some(a | b)))],
+    &[("^", arithmetic(Arithmetic::Other, |a, b| Some(a ^ b)))],
+    &[("&", arithmetic(Arithmetic::And, |a, b| Some(a & b)))],
     &[("==", EQUAL), ("!=", UNEQUAL)],
     &[
-        ("<", |a, b| Some((a < b).into())),
-        ("<=", |a, b| Some((a <= b).into())),
-        (">", |a, b| Some((a > b).into())),
-        (">=", |a, b| Some((a >= b).into())),
+        ("<", comparison(|a, b| Some((a < b).into()))),
+        ("<=", comparison(|a, b| Some((a <= b).into()))),
+        (">", comparison(|a, b| Some((a > b).into()))),
+        (">=", comparison(|a, b| Some((a >= b).into()))),
     ],
     &[
-        ("<<", |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)),
-        (">>", |a, b| a.checked_shr(b.try_into().ok()?)),
+        ("<<", arithmetic(Arithmetic::ShiftLeft, |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?))),
+        (">>", arithmetic(DIVISION, |a, b| a.checked_shr(b.try_into().ok()?))),
     ],
-    &[("+", i64::checked_add), ("-", i64::checked_sub)],
-    &[("*", i64::checked_mul), ("/", i64::checked_div), ("%", i64::checked_rem)],
+    &[("+", PLUS), ("-", MINUS)],
+    &[
+        ("*", arithmetic(Arithmetic::Product, i64::checked_mul)),
+        ("/", arithmetic(DIVISION, i64::checked_div)),
+        ("%", arithmetic(DIVISION, i64::checked_rem)),
+    ],
 ];
-pub(super) const EQUAL: Operator = |a, b| Some((a == b).into());
-pub(super) const UNEQUAL: Operator = |a, b| Some((a != b).into());
+const DIVISION: Arithmetic = Arithmetic::Division(i64::MAX as u64);
+pub(super) const PLUS: Operator = arithmetic(Arithmetic::Sum, i64::checked_add);
+pub(super) const MINUS: Operator = arithmetic(Arithmetic::Sum, i64::checked_sub);
+pub(super) const MIN: Operator = arithmetic(Arithmetic::Other, |a, b| Some(a.min(b)));
+pub(super) const MAX: Operator = arithmetic(Arithmetic::Other, |a, b| Some(a.max(b)));
+pub(super) const EQUAL: Operator = comparison(|a, b| Some((a == b).into()));
+pub(super) const UNEQUAL: Operator = comparison(|a, b| Some((a != b).into()));
 
 /// What went wrong in which lane.
 pub(super) struct Fault {
@@ -77,7 +104,7 @@ impl Scope {
                         0 => "this divides by zero".to_owned(),
                         right => format!("this has no 64-bit result for {} and {right}", left[lane]),
                     };
-                    left[lane] = operator(left[lane], right[lane]).ok_or_else(|| Fault {
+                    left[lane] = (operator.apply)(left[lane], right[lane]).ok_or_else(|| Fault {
                         place: place.clone(),
                         lane,
                         message: message(),

@@ -6,8 +6,9 @@ use super::{expression::Values, syntax::Syntax, walk::Observer};
 use crate::{
     Error, Result,
     base::{bits::ones, text::bytes},
+    record::extension::Region,
     stats::ArrayUsage,
-    trace::{Operation, Space},
+    trace::{Operation, Slope, Space},
 };
 
 const GLOBAL_BASE: u64 = 0x7f00_0000_0000;
@@ -20,6 +21,8 @@ pub(super) struct Survey<'a> {
     arrays: Vec<ArrayUsage>,
     /// For each array, width and run of 64 elements, which of them have been loaded.
     loaded: HashMap<(u32, u8, i64), u64>,
+    /// For each access, the elements that it has reached in the running block, and the lanes that have run it.
+    in_block: Vec<(u64, u64)>,
 }
 
 impl<'a> Survey<'a> {
@@ -31,7 +34,12 @@ impl<'a> Survey<'a> {
             lane_loads: 0,
             distinct_values_loaded: (*space == Space::Global).then_some(0),
         };
-        Self { syntax, arrays: syntax.arrays.iter().map(array).collect(), loaded: HashMap::new() }
+        Self {
+            syntax,
+            arrays: syntax.arrays.iter().map(array).collect(),
+            loaded: HashMap::new(),
+            in_block: vec![(0, 0); syntax.accesses.len()],
+        }
     }
 
     /// The arrays, each one's address, and the shared memory that they take.
@@ -64,11 +72,12 @@ impl<'a> Survey<'a> {
 
 impl Observer for Survey<'_> {
     fn access(&mut self, access: usize, mask: u32, indices: &Values) -> Result<()> {
-        let access = &self.syntax.accesses[access];
+        let (access, (reached, lanes)) = (&self.syntax.accesses[access], &mut self.in_block[access]);
         let array = &mut self.arrays[access.array];
         let width = access.instruction.width;
         let elements = ones(mask).map(|lane| indices[lane] as u64 + 1).max().unwrap_or(0);
         array.bytes = array.bytes.max(elements * u64::from(width));
+        (*reached, *lanes) = (elements.max(*reached), *lanes + u64::from(mask.count_ones()));
         if access.instruction.operation != Operation::Load {
             return Ok(());
         }
@@ -84,5 +93,18 @@ impl Observer for Survey<'_> {
             *seen |= touched;
         }
         Ok(())
+    }
+
+    fn end_block(&mut self, region: &Region, slopes: &[Slope]) {
+        for ((access, &slope), &(reached, lanes)) in self.syntax.accesses.iter().zip(slopes).zip(&self.in_block) {
+            let array = &mut self.arrays[access.array];
+            let elements = reached + region.most_growth(slope) as u64;
+            array.bytes = array.bytes.max(elements * u64::from(access.instruction.width));
+            if access.instruction.operation == Operation::Load && lanes > 0 {
+                array.lane_loads = array.lane_loads.saturating_add(lanes.saturating_mul(region.blocks() - 1));
+                array.distinct_values_loaded = None;
+            }
+        }
+        self.in_block.fill((0, 0));
     }
 }

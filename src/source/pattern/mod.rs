@@ -4,6 +4,7 @@ mod emit;
 mod expression;
 mod layout;
 mod parser;
+mod slopes;
 mod syntax;
 mod text;
 mod walk;
@@ -25,6 +26,8 @@ pub(crate) struct Pattern {
     text: Text,
     syntax: Syntax,
     seed: u64,
+    /// Whether a block may stand for others that do the same.
+    pub is_fast: bool,
 }
 
 impl Pattern {
@@ -32,7 +35,7 @@ impl Pattern {
         if let Some((name, _)) = defines.iter().find(|(name, _)| BUILT_IN.contains(&name.as_str())) {
             return Err(Error::input(format!("--define {name}: that variable is built in; choose another name")));
         }
-        Ok(Self { syntax: parser::parse(&text, defines)?, text, seed })
+        Ok(Self { syntax: parser::parse(&text, defines)?, text, seed, is_fast: false })
     }
 
     /// Adds a launch of the pattern to a trace. Without `shared_bytes`, it has what its shared arrays take.
@@ -43,9 +46,9 @@ impl Pattern {
         progress: Progress,
     ) -> Result<Vec<ArrayUsage>> {
         launch.check()?;
-        let Self { text, syntax, seed } = self;
+        let syntax = &self.syntax;
         let mut survey = Survey::new(&self.syntax);
-        walk(text, syntax, (&launch, *seed), &mut survey, &|done, all| progress(done, 2 * all))?;
+        walk(self, &launch, &mut survey, &|done, all| progress(done, 2 * all))?;
         let (arrays, addresses, shared_bytes) = survey.finish()?;
         if *launch.shared_bytes.get_or_insert(shared_bytes) < shared_bytes {
             return Err(Error::input(format!(
@@ -58,7 +61,8 @@ impl Pattern {
             writer.allocation(&array.name, address, array.bytes);
         }
         let mut emitter = Emitter::new(writer.kernel(launch.clone())?, syntax, &addresses);
-        walk(text, syntax, (&launch, *seed), &mut emitter, &|done, all| progress(all + done, 2 * all))?;
+        let plan = walk(self, &launch, &mut emitter, &|done, all| progress(all + done, 2 * all))?;
+        plan.note().iter().for_each(|note| emitter.kernel.note(note));
         emitter.kernel.finish().map(|()| arrays)
     }
 }

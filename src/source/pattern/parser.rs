@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::{
-    expression::{EQUAL, Expression, OPERATORS, Operator, UNEQUAL},
+    expression::{EQUAL, Expression, MAX, MIN, MINUS, OPERATORS, Operator, PLUS, UNEQUAL},
     syntax::{Access, BUILT_IN, QUALIFIER_EXAMPLES, Qualifier, Statement, Syntax},
     text::{Place, Text},
 };
@@ -320,8 +320,7 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Result<Expression> {
         let (word, place) = (self.peek(0), self.place());
-        let prefixes: [(&str, Operator, i64); 4] =
-            [("-", i64::checked_sub, 0), ("+", i64::checked_add, 0), ("~", i64::checked_sub, -1), ("!", EQUAL, 0)];
+        let prefixes: [(&str, Operator, i64); 4] = [("-", MINUS, 0), ("+", PLUS, 0), ("~", MINUS, -1), ("!", EQUAL, 0)];
         if let Some((_, operator, left)) = prefixes.into_iter().find(|(symbol, ..)| self.accept(symbol)) {
             return Ok(apply(operator, Expression::Number(left), self.nested(Self::operand)?, place));
         } else if self.accept("(") {
@@ -361,8 +360,8 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: &str, place: Place) -> Result<Expression> {
         let operator: Option<Operator> = match name {
             "random" => None,
-            "min" => Some(|a, b| Some(a.min(b))),
-            "max" => Some(|a, b| Some(a.max(b))),
+            "min" => Some(MIN),
+            "max" => Some(MAX),
             _ => return Err(self.text.error(&place, "the functions are random(n), min(a, b) and max(a, b)")),
         };
         let first = self.expression()?;

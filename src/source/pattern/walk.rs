@@ -1,14 +1,19 @@
 //! Takes each warp of a launch through a pattern's statements.
 
+use hashbrown::HashMap;
+
 use super::{
+    Pattern,
     expression::{Expression, Fault, Scope, Values, lanes_where},
+    slopes::Slopes,
     syntax::{BUILT_IN, Statement, Syntax},
     text::{Place, Text},
 };
 use crate::{
     Error, Result,
     base::{Progress, bits::ones, text::count},
-    trace::{LANES, Launch},
+    record::extension::{FLAT, Plan, Region, bounds},
+    trace::{LANES, Launch, Slope, Space},
 };
 
 /// Statements and loop rounds, for one warp and for the launch.
@@ -39,12 +44,18 @@ pub(super) trait Observer {
     fn end_warp(&mut self, _mask: u32) -> Result<()> {
         Ok(())
     }
+
+    /// The block that has ended stands for those of `region`. Each access has a slope, in elements.
+    fn end_block(&mut self, region: &Region, slopes: &[Slope]);
 }
 
 struct Walk<'a, O> {
     text: &'a Text,
     syntax: &'a Syntax,
     scope: Scope,
+    slopes: Slopes,
+    /// For each access, the first with an equal instruction. A trace has one slope for both.
+    first_alike: &'a [usize],
     observer: &'a mut O,
     work: u64,
 }
@@ -54,13 +65,13 @@ fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [i64; 3] {
     [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as i64)
 }
 
+/// Returns the plan that it followed.
 pub(super) fn walk(
-    text: &Text,
-    syntax: &Syntax,
-    (launch, seed): (&Launch, u64),
+    Pattern { text, syntax, seed, is_fast }: &Pattern,
+    launch: &Launch,
     observer: &mut impl Observer,
     progress: Progress,
-) -> Result<()> {
+) -> Result<Plan> {
     let threads = launch.threads();
     let warps = launch.blocks() * launch.warps() as u64;
     // All that differs from block to block is `i` and `blockIdx`.
@@ -79,10 +90,15 @@ pub(super) fn walk(
         (0..BUILT_IN.len()).map(|variable| std::array::from_fn(|lane| lanes[lane][variable])).collect()
     };
     let templates: Vec<Vec<Values>> = (0..launch.warps() as u64).map(of_warp).collect();
-    let scope = Scope { variables: Vec::new(), first_loop: BUILT_IN.len(), seed };
-    let mut walk = Walk { text, syntax, scope, observer, work: 0 };
-    let mut all_work = 0u64;
-    for block in 0..launch.blocks() {
+    let mut scope = Scope { variables: Vec::new(), first_loop: BUILT_IN.len(), seed: *seed };
+    let mut positions = HashMap::new();
+    let accesses = syntax.accesses.iter().enumerate();
+    let first_alike = &Vec::from_iter(accesses.map(|(at, own)| *positions.entry(&own.instruction).or_insert(at)));
+    let (mut plan, mut all_work) = (Plan::new(launch, *is_fast && warps <= MAX_WORK), 0u64);
+    while let Some(region) = plan.next_region() {
+        let (block, work_before) = (region.first_block, all_work);
+        let mut walk =
+            Walk { text, syntax, scope, slopes: Slopes::new(region, launch), first_alike, observer, work: 0 };
         for (warp, template) in templates.iter().enumerate() {
             let variables = &mut walk.scope.variables;
             variables.clone_from(template);
@@ -94,12 +110,18 @@ pub(super) fn walk(
             walk.observer.end_warp(mask)?;
             let before = all_work / WORK_BETWEEN_REPORTS;
             all_work += std::mem::take(&mut walk.work);
-            if all_work / WORK_BETWEEN_REPORTS != before && !progress(block, launch.blocks()) {
+            if all_work / WORK_BETWEEN_REPORTS != before && !progress(plan.blocks_covered, launch.blocks()) {
                 return Err(Error::interrupted());
             }
         }
+        let region;
+        (scope, region) = (walk.scope, walk.slopes.region);
+        let slopes = first_alike.iter().filter(|_| region.blocks() > 1).map(|&access| region.slope_of(access));
+        observer.end_block(&region, &Vec::from_iter(slopes));
+        plan.cover(&region, all_work - work_before);
         // Judging by the blocks so far refuses an endless job at once.
-        if (all_work / (block + 1)).saturating_mul(launch.blocks()) > MAX_WORK {
+        let blocks_to_run = plan.blocks_run + if plan.extends { 0 } else { launch.blocks() - plan.blocks_covered };
+        if (all_work / plan.blocks_run).saturating_mul(blocks_to_run) > MAX_WORK {
             return Err(Error::input(format!(
                 "{} warps would run over {} statements; use a smaller grid",
                 count(warps),
@@ -107,7 +129,7 @@ pub(super) fn walk(
             )));
         }
     }
-    Ok(())
+    Ok(plan)
 }
 
 impl<O: Observer> Walk<'_, O> {
@@ -117,6 +139,27 @@ impl<O: Observer> Walk<'_, O> {
 
     fn evaluate(&self, expression: &Expression, mask: u32) -> Result<Values> {
         self.scope.evaluate(expression, mask).map_err(|fault| self.locate(fault))
+    }
+
+    /// Keeps the blocks for which the running one stands to those in which the expression has one slope.
+    #[inline]
+    fn slope(&mut self, expression: &Expression, mask: u32) -> Result<Slope> {
+        self.slopes.of(&self.scope, expression, mask).map_err(|fault| self.locate(fault))
+    }
+
+    /// The same for a slope of zero.
+    fn keep_flat(&mut self, expression: &Expression, mask: u32) -> Result<()> {
+        self.slope(expression, mask).map(|slope| self.slopes.region.keep_flat(slope))
+    }
+
+    fn follow_access(&mut self, position: usize, mask: u32, indices: &Values) -> Result<()> {
+        let access = &self.syntax.accesses[position];
+        let slope = self.slope(&access.index, mask)?;
+        let region = &mut self.slopes.region;
+        region.keep_flat(if access.instruction.space == Space::Global { FLAT } else { slope });
+        region.keep_within(bounds(mask, |lane| indices[lane] as u64), slope, 0..=(MAX_INDEX - 1).into());
+        region.add_access(self.first_alike[position], slope);
+        Ok(())
     }
 
     /// Refuses the first lane whose value is outside `range`.
@@ -150,6 +193,9 @@ impl<O: Observer> Walk<'_, O> {
                 self.check((&indices, mask), 0..MAX_INDEX, &access.place, |index| {
                     format!("the index is {index}; keep it from 0 to 2^36, perhaps with `if`")
                 })?;
+                if self.slopes.region.blocks() > 1 {
+                    self.follow_access(position, mask, &indices)?;
+                }
                 self.observer.access(position, mask, &indices)
             }
             Statement::Compute(instructions, place) => {
@@ -157,20 +203,25 @@ impl<O: Observer> Walk<'_, O> {
                 self.check((&counts, mask), 0..MAX_COMPUTE, place, |count| {
                     format!("the count is {count}; keep it from 0 to 2^24")
                 })?;
+                self.keep_flat(instructions, mask)?;
                 self.observer.compute(ones(mask).map(|lane| counts[lane] as u32).max().unwrap_or(0))
             }
             Statement::If(condition, body) => {
-                let values = self.evaluate(condition, mask)?;
-                self.statements(body, lanes_where(mask, |lane| values[lane] != 0))
+                let passing = self.slopes.lanes_that_pass(&self.scope, condition, mask);
+                self.statements(body, passing.map_err(|fault| self.locate(fault))?)
             }
             Statement::For(range, body, place) => {
                 let [start, end, step] = &**range;
                 let mut values = self.evaluate(start, mask)?;
+                let slopes = [self.slope(start, mask)?, self.slope(end, mask)?];
+                self.keep_flat(step, mask)?;
                 let end = self.evaluate(end, mask)?;
                 let step = self.evaluate(step, mask)?;
                 self.check((&step, mask), 1..i64::MAX, place, |step| format!("the step is {step}; make it 1 or more"))?;
                 let mut rounds = 0;
                 let most = |lane: usize| step[lane].saturating_mul(MAX_WARP_WORK as i64);
+                self.slopes.keep_order(mask, [&values, &end], slopes);
+                self.slopes.variables.push(slopes[0]);
                 while let active @ 1.. = lanes_where(mask, |lane| values[lane] < end[lane]) {
                     (self.work, rounds) = (self.work + 1, rounds + 1);
                     let is_endless = rounds == ROUNDS_BEFORE_LOOKING_AHEAD
@@ -185,7 +236,9 @@ impl<O: Observer> Walk<'_, O> {
                     self.statements(body, active)?;
                     self.scope.variables.pop();
                     ones(active).for_each(|lane| values[lane] = values[lane].saturating_add(step[lane]));
+                    self.slopes.keep_order(active, [&values, &end], slopes);
                 }
+                self.slopes.variables.pop();
                 Ok(())
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     rows::{Lanewise, Row, Slot},
     syntax::Position,
-    types::Type,
+    types::{Integer, Type},
 };
 use crate::trace::{Class, Hints, Operation, Space};
 
@@ -145,6 +145,10 @@ pub(crate) enum Algebra {
     And,
     Or,
     Xor,
+    /// Whether two integers are in some order.
+    Compare(Integer),
+    /// An integer's quotient, remainder or shift to the right, or the high half of its product.
+    Divide(Integer),
     /// One of its first two operands.
     Select,
     /// Float arithmetic that names no rounding, so that ptxas may fuse it. Lowering has a list of these.

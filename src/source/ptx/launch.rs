@@ -5,7 +5,7 @@ use super::{
     assembler::Assembled,
     host::{Argument, Host, signature},
     lower::{Setting, lower},
-    machine::{self, Run},
+    machine::{self, Run, Steering},
     memory::SHARED_START,
     symbols::{Symbol, Symbols},
     syntax::Function,
@@ -16,6 +16,7 @@ use crate::{
         Progress,
         text::{bytes, count, counted},
     },
+    record::extension::Plan,
     trace::{LANES, Launch, TraceWriter, USUAL_REGISTERS},
 };
 
@@ -31,7 +32,21 @@ pub(super) struct Session<'a> {
     pub symbols: Symbols<'a>,
     pub host: Host<'a>,
     pub arguments: Vec<Argument>,
+    /// Whether some blocks have not run, so that memory lacks their results.
+    pub lacks_values: bool,
 }
+
+/// Whether a launch has to run blocks that only repeat another.
+#[derive(Clone, Copy)]
+pub(super) enum Blocks {
+    All,
+    /// All in spite of `--fast`, for this reason.
+    AllBecause(&'static str),
+    Distinct,
+}
+
+/// A launch depends on values, and an earlier one has left out blocks that make them.
+pub(super) struct ValuesLacking;
 
 fn sides(sides: [u32; 3]) -> String {
     sides.map(|side| side.to_string()).join(",").trim_end_matches(",1").to_owned()
@@ -133,7 +148,13 @@ impl<'a> Session<'a> {
         Ok((launch, assembled))
     }
 
-    pub(super) fn launch(&mut self, kernel: &'a Function, writer: &mut TraceWriter, progress: Progress) -> Result<()> {
+    pub(super) fn launch(
+        &mut self,
+        kernel: &'a Function,
+        blocks: Blocks,
+        writer: &mut TraceWriter,
+        progress: Progress,
+    ) -> Result<std::result::Result<(), ValuesLacking>> {
         let (mut launch, assembled) = self.describe(kernel)?;
         let reach = self.symbols.reach(kernel);
         let dynamic = self.request.dynamic_shared_bytes;
@@ -165,6 +186,24 @@ impl<'a> Session<'a> {
             dynamic_shared_bytes: dynamic,
         };
         let program = lower(&reach, &setting)?;
+        let module = &self.file.module;
+        let (steering, hindrance) = match blocks {
+            Blocks::All => (None, None),
+            Blocks::AllBecause(reason) => (None, Some(reason.to_owned())),
+            Blocks::Distinct => match Steering::of(&program) {
+                Ok(steering) => (Some(steering), None),
+                Err(_) if self.lacks_values => return Ok(Err(ValuesLacking)),
+                Err(position) => {
+                    let (file, line) = module.source(position);
+                    (None, Some(format!("an address or a branch depends on a value from {file}:{line}")))
+                }
+            },
+        };
+        let is_large = Plan::is_worthwhile(&launch);
+        let steering = steering.as_ref().filter(|_| is_large);
+        launch
+            .notes
+            .extend(hindrance.filter(|_| is_large).map(|why| format!("--fast had to run every block, because {why}.")));
 
         let named: Vec<_> =
             reach.variables.iter().filter_map(|variable| Some(self.symbols.of(variable)?.address)).collect();
@@ -175,10 +214,10 @@ impl<'a> Session<'a> {
         let open_start = dynamic_start.filter(|_| dynamic.is_none());
         let shared_end = if open_start.is_some() { SHARED_START + MAX_SHARED_BYTES } else { stated_end };
         let max_instructions = self.request.max_instructions.unwrap_or(USUAL_MAX_INSTRUCTIONS);
-        let module = &self.file.module;
         let resident_blocks = self.file.target.resident_blocks(&launch);
-        let run = Run { launch: &launch, module, memory, shared_end, resident_blocks, max_instructions, progress };
-        let machine::Ended { mut writer, shared_reached, notes } =
+        let run =
+            Run { launch: &launch, module, memory, shared_end, resident_blocks, max_instructions, steering, progress };
+        let machine::Ended { mut writer, shared_reached, notes, ran_all } =
             machine::execute(&program, run, writer.kernel(launch.clone())?)?;
         if let Some(used) = open_start.map(|start| shared_reached.saturating_sub(start)).filter(|&used| used > 0) {
             writer.set_shared_bytes((shared_reached - SHARED_START) as u32);
@@ -188,6 +227,7 @@ impl<'a> Session<'a> {
             ));
         }
         program.notes.iter().chain(&notes).for_each(|note| writer.note(note));
-        writer.finish()
+        self.lacks_values |= !ran_all;
+        writer.finish().map(Ok)
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Array {
     lane_loads: u64,
     /// A bit for each element at which a load started.
     loaded: Vec<u8>,
+    /// Whether some of the blocks that load from it did not run, so that `loaded` lacks their bits.
+    has_unseen_loads: bool,
 }
 
 /// A variable in the constant bank or in shared memory.
@@ -120,6 +122,7 @@ impl Memory {
             is_argument: false,
             lane_loads: 0,
             loaded,
+            has_unseen_loads: false,
         }))
     }
 
@@ -146,16 +149,31 @@ impl Memory {
         Some(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into_owned())
     }
 
+    /// For each array, so far.
+    pub(crate) fn lane_loads(&self) -> Vec<u64> {
+        self.arrays.iter().map(|array| array.lane_loads).collect()
+    }
+
+    /// Counts the loads since `before` again for each of `blocks` that do not run.
+    pub(crate) fn repeat_loads_since(&mut self, before: &[u64], blocks: u64) {
+        for (array, before) in self.arrays.iter_mut().zip(before) {
+            let unseen = (array.lane_loads - before).saturating_mul(blocks);
+            array.lane_loads = array.lane_loads.saturating_add(unseen);
+            array.has_unseen_loads |= unseen > 0;
+        }
+    }
+
     /// What the launch that just ended loaded from each array. The next one counts from zero.
     pub(crate) fn take_usage(&mut self) -> Vec<ArrayUsage> {
         let usage = |array: &mut Array| {
             let clear = |word: &mut u8| if *word == 0 { 0 } else { u64::from(std::mem::take(word).count_ones()) };
+            let is_whole = !std::mem::take(&mut array.has_unseen_loads);
             ArrayUsage {
                 name: array.name.clone(),
                 space: "global".into(),
                 bytes: array.bytes.len() as u64,
                 lane_loads: std::mem::take(&mut array.lane_loads),
-                distinct_values_loaded: Some(array.loaded.iter_mut().map(clear).sum()),
+                distinct_values_loaded: Some(array.loaded.iter_mut().map(clear).sum()).filter(|_| is_whole),
             }
         };
         self.arrays.iter_mut().filter(|array| array.is_argument || array.lane_loads > 0).map(usage).collect()

@@ -24,10 +24,13 @@ mod syntax;
 mod target;
 mod types;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
 
 use host::{Argument, Host};
-use launch::Session;
+use launch::{Blocks, Session, ValuesLacking};
 pub(crate) use machine::tells_of_fault;
 use memory::Memory;
 use options::Options;
@@ -77,6 +80,8 @@ pub(crate) struct Request<'a> {
     pub max_instructions: Option<u64>,
     /// Buffers, and the files that they go to at the end.
     pub saves: &'a [(String, PathBuf)],
+    /// Whether blocks that only repeat another may be traced without running.
+    pub is_fast: bool,
     /// Refuses a launch before it runs.
     pub check: Option<Check<'a>>,
 }
@@ -139,13 +144,27 @@ impl Kernels {
         mut writer: TraceWriter,
         progress: Progress,
     ) -> Result<(Trace, Vec<Vec<ArrayUsage>>)> {
-        let usage = self.execute(request, &mut writer, progress)?;
+        let mut whole_launches = 0;
+        let usage = loop {
+            match self.execute(request, whole_launches, &mut writer, progress)? {
+                ControlFlow::Break(usage) => break usage,
+                ControlFlow::Continue(launches) => whole_launches = launches,
+            }
+            writer.clear()?;
+        };
         let mut trace = writer.finish()?;
         trace.path = self.module.path.clone().into();
         Ok((trace, usage))
     }
 
-    fn execute(&self, request: &Request, writer: &mut TraceWriter, progress: Progress) -> Result<Vec<Vec<ArrayUsage>>> {
+    /// The first `whole_launches` run all their blocks. If more turn out to have to, it stops and says how many.
+    fn execute(
+        &self,
+        request: &Request,
+        whole_launches: usize,
+        writer: &mut TraceWriter,
+        progress: Progress,
+    ) -> Result<ControlFlow<Vec<Vec<ArrayUsage>>, usize>> {
         let wanted = request.kernels.iter().map(|name| Some(&**name)).chain(request.kernels.is_empty().then_some(None));
         let kernels = wanted.map(|name| host::signature::find(&self.module, name)).collect::<Result<Vec<_>>>()?;
         let parse = |option: &str, all: &[String]| {
@@ -158,9 +177,9 @@ impl Kernels {
         let mut memory = Memory::default();
         let symbols = Symbols::new(&self.module, &mut memory)?;
         let host = Host { memory: &mut memory, seed: request.seed.unwrap_or(0) };
-        let mut session = Session { file: self, request, symbols, host, arguments };
+        let mut session = Session { file: self, request, symbols, host, arguments, lacks_values: false };
         let mut usage = Vec::new();
-        for kernel in kernels {
+        for (position, kernel) in kernels.into_iter().enumerate() {
             session.pass_arguments(kernel)?;
             for (mut variable, typed) in variables.drain(..).zip(request.variables) {
                 session.host.set(&session.symbols, &mut variable).map_err(|error| error.at(about("--var", typed)))?;
@@ -168,10 +187,18 @@ impl Kernels {
             request.saves.iter().try_for_each(|(name, _)| {
                 session.host.memory.data(name).map(drop).map_err(|error| error.at("--save"))
             })?;
-            session.launch(kernel, writer, progress)?;
+            let blocks = match (request.is_fast, request.saves) {
+                (false, _) => Blocks::All,
+                (true, [_, ..]) => Blocks::AllBecause("--save wants their results"),
+                _ if position < whole_launches => Blocks::AllBecause("a later kernel may depend on their results"),
+                _ => Blocks::Distinct,
+            };
+            if let Err(ValuesLacking) = session.launch(kernel, blocks, writer, progress)? {
+                return Ok(ControlFlow::Continue(position));
+            }
             usage.push(session.host.memory.take_usage());
         }
         request.saves.iter().try_for_each(|(name, path)| host::save(path, session.host.memory.data(name)?))?;
-        Ok(usage)
+        Ok(ControlFlow::Break(usage))
     }
 }

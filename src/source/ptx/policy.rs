@@ -30,9 +30,13 @@ pub(crate) fn for_all(priority: Priority) -> L2Policy {
     L2Policy { priority, sixteenths: 16, evicts_others_first: false }
 }
 
+pub(crate) fn is_range(bits: u64) -> bool {
+    bits & RANGE == RANGE
+}
+
 /// What a policy means for an access at `address`.
 pub(crate) fn at(bits: u64, address: u64) -> Option<L2Policy> {
-    if bits & RANGE != RANGE {
+    if !is_range(bits) {
         return L2Policy::from_bits(bits);
     }
     let piece = (address >> (u64::from(LEAST_PIECE_BITS) + (bits >> 52) % 16)).wrapping_sub(bits >> 44) & PIECE_MASK;

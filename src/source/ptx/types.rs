@@ -79,7 +79,7 @@ impl Type {
 }
 
 /// An integer type as two masks, so that one piece of code without branches serves every width and sign.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Integer {
     pub mask: u64,
     /// The sign bit, or zero if there is none.

@@ -136,7 +136,7 @@ impl<'a> Sweep<'a> {
                 Err(message) => return Ok(Err(message)),
             };
             let selectors = plan.selectors(trace);
-            let launch = launch.for_file(&plan.traces[trace], &selectors, &config);
+            let launch = launch.fast_if(plan.fast).for_file(&plan.traces[trace], &selectors, &config);
             let subject = *known.entry((trace, launch.clone())).or_insert_with(|| {
                 let workload = &workloads[&trace];
                 let files = launch.files().map(checkpoint::stamp).collect::<Vec<_>>();

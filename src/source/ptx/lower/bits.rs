@@ -186,7 +186,13 @@ impl Lowering<'_, '_> {
             _ => by_width(of),
         };
         self.apply(cost, count, of, function)?;
-        let algebra = [("and", Algebra::And), ("or", Algebra::Or), ("xor", Algebra::Xor), ("shl", Algebra::ShiftLeft)];
+        let algebra = [
+            ("and", Algebra::And),
+            ("or", Algebra::Or),
+            ("xor", Algebra::Xor),
+            ("shl", Algebra::ShiftLeft),
+            ("shr", Algebra::Divide(int)),
+        ];
         algebra.into_iter().filter(|(own, _)| *own == name).for_each(|(_, algebra)| self.call_it(algebra));
         Ok(())
     }

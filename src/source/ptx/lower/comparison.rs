@@ -101,6 +101,9 @@ impl Lowering<'_, '_> {
                 by_width(of)
             };
             let mut result = self.temporary(cost, &sources, comparison(wanted, of, flushes, shift));
+            if of.format().is_none() {
+                self.call_it(Algebra::Compare(of.integer()));
+            }
             if let Some(combination) = combination {
                 let function = match combination {
                     "and" => each(|a, b, _| a & b),

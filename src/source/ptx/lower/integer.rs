@@ -82,7 +82,7 @@ impl Lowering<'_, '_> {
                     (a, b, false, true) => a / b,
                     (a, b, false, false) => a % b,
                 });
-                (divide, 2, if self.immediate(2).is_ok() { DIVIDE_BY_CONSTANT } else { DIVIDE }, Algebra::Other)
+                (divide, 2, if self.immediate(2).is_ok() { DIVIDE_BY_CONSTANT } else { DIVIDE }, Algebra::Divide(int))
             }
             _ => return Err(unknown()),
         };
@@ -114,6 +114,8 @@ impl Lowering<'_, '_> {
         self.apply(if of.bits == 64 { LONG_MULTIPLY } else { MULTIPLY }, 2 + usize::from(adds), of, function)?;
         if part != "hi" && !is_short {
             self.call_it(if adds { Algebra::MultiplyAdd } else { Algebra::Multiply });
+        } else if !adds && !is_short {
+            self.call_it(Algebra::Divide(int));
         }
         Ok(())
     }

@@ -10,11 +10,14 @@ use super::{
     barriers::Barriers,
     coordinates,
     order::Order,
-    paths::{Pause, Warp},
+    paths::{Pause, Plain, Warp},
+    slopes::Slopes,
+    steering::Steering,
 };
 use crate::{
     Error, Result,
     base::text::count,
+    record::extension::Plan,
     source::ptx::{code::special, memory, rows::Row},
     trace::LANES,
 };
@@ -23,6 +26,8 @@ use crate::{
 const MOST_GLANCES: u32 = 256;
 /// Blocks that run together may take this many times one block's instructions before any of them ends.
 const JOINT_FACTOR: u64 = 10;
+/// Trying an operation for another block takes about as long as running this many.
+const TRIAL_INSTRUCTIONS: u64 = 4;
 
 /// What a block's warps share.
 #[derive(Default)]
@@ -88,6 +93,37 @@ impl Machine<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Runs only one block of each region that does the same. No block waits for another, since no data steers.
+    pub(super) fn run_regions(&mut self, steering: &Steering) -> Result<Plan> {
+        let mut plan = Plan::new(self.run.launch, true);
+        let (mut block, mut warps) = self.new_seat(0)?;
+        while let Some(region) = plan.next_region() {
+            let (executed, lane_loads) = (self.tracer.executed, self.run.memory.lane_loads());
+            self.start(region.first_block, &mut block, &mut warps, 0);
+            self.tracer.writer.begin_block(region.first_block)?;
+            let mut alone = Some(region);
+            let region = alone.take_if(|region| region.blocks() > 1);
+            self.follow(region.map(|region| Slopes::new(region, self.program, steering, warps.len())), steering);
+            std::mem::swap(&mut self.block, &mut block);
+            self.take_turn(&mut warps, (u64::MAX, u64::MAX), plan.blocks_covered)?;
+            std::mem::swap(&mut self.block, &mut block);
+            let region = alone.as_ref().or(self.slopes.as_ref().map(|slopes| &slopes.region)).expect("it is in one");
+            self.tracer.extend_block(region);
+            self.run.memory.repeat_loads_since(&lane_loads, region.blocks() - 1);
+            plan.cover(region, (self.tracer.executed - executed).div_ceil(TRIAL_INSTRUCTIONS));
+        }
+        Ok(plan)
+    }
+
+    /// Operations whose slopes are followed cannot take the short way through `run_path`.
+    fn follow(&mut self, slopes: Option<Slopes>, steering: &Steering) {
+        if slopes.is_some() != self.slopes.is_some() {
+            let plain = |(at, op)| Plain::of(op).filter(|_| slopes.is_none() || !steering.needs_result_of(at));
+            self.plain = self.program.ops.iter().enumerate().map(plain).collect();
+        }
+        self.slopes = slopes.map(Box::new);
     }
 
     fn new_seat(&self, seat: usize) -> Result<(Block, Vec<Warp>)> {

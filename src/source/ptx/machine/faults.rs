@@ -60,6 +60,8 @@ impl Faults<'_> {
 impl Machine<'_, '_> {
     #[cold]
     pub(super) fn fault(&mut self, problem: Problem, reach: &Reach, lanes: u32, addresses: &Row) {
+        // Every fault is counted, so its block stands for no other.
+        self.slopes.iter_mut().for_each(|slopes| slopes.region.collapse());
         let memory = &*self.run.memory;
         let lane = lanes.trailing_zeros() as usize;
         let space = reach.space;

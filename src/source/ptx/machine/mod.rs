@@ -13,6 +13,8 @@ mod order;
 mod paths;
 mod regions;
 mod shape;
+mod slopes;
+mod steering;
 mod tensor;
 mod tracer;
 mod transfer;
@@ -22,6 +24,8 @@ use faults::Faults;
 pub(crate) use faults::tells_of_fault;
 use paths::{Plain, Warp};
 use shape::Shape;
+use slopes::Slopes;
+pub(crate) use steering::Steering;
 use tracer::Tracer;
 
 use super::{
@@ -50,6 +54,8 @@ pub(crate) struct Run<'a> {
     pub resident_blocks: usize,
     /// For each block.
     pub max_instructions: u64,
+    /// With it, a block may stand for others that do the same, which then do not run.
+    pub steering: Option<&'a Steering>,
     pub progress: Progress<'a>,
 }
 
@@ -58,6 +64,8 @@ pub(crate) struct Ended<'a> {
     /// The end of the last byte of shared memory that was touched.
     pub shared_reached: u64,
     pub notes: Vec<String>,
+    /// Whether all blocks ran, so that memory holds their results.
+    pub ran_all: bool,
 }
 
 struct Machine<'a, 'w> {
@@ -65,6 +73,8 @@ struct Machine<'a, 'w> {
     program: &'a Program<'a>,
     plain: Vec<Option<Plain<'a>>>,
     tracer: Tracer<'a, 'w>,
+    /// While the running block may stand for others.
+    slopes: Option<Box<Slopes>>,
     faults: Faults<'a>,
     /// For each operation, that of its latest access.
     shapes: Vec<Option<Box<Shape>>>,
@@ -93,6 +103,7 @@ pub(crate) fn execute<'a, 'w>(program: &'a Program<'a>, run: Run<'a>, writer: Ke
         program,
         tracer: Tracer::new(program, run.module, writer, run.resident_blocks * run.launch.warps()),
         plain: program.ops.iter().map(Plain::of).collect(),
+        slopes: None,
         faults: Faults::default(),
         shapes: vec![None; program.ops.len()],
         block: Block::default(),
@@ -104,13 +115,18 @@ pub(crate) fn execute<'a, 'w>(program: &'a Program<'a>, run: Run<'a>, writer: Ke
         has_waited: false,
         run,
     };
-    machine.run_grid()?;
+    let extension = match machine.run.steering {
+        Some(steering) => machine.run_regions(steering)?.note(),
+        None => machine.run_grid().map(|()| None)?,
+    };
     Ok(Ended {
+        ran_all: extension.is_none(),
         notes: machine
             .faults
             .describe()
             .into_iter()
             .chain(machine.has_waited.then(|| UNTIMED_WAITS.to_owned()))
+            .chain(extension)
             .collect(),
         shared_reached: machine.shared_reached,
         writer: machine.tracer.writer,

@@ -79,7 +79,7 @@ pub(super) struct Plain<'a> {
 }
 
 #[inline]
-fn sources(op: &Op) -> [Slot; 3] {
+pub(super) fn sources(op: &Op) -> [Slot; 3] {
     [0, 1, 2].map(|position| op.reads.get(position).copied().unwrap_or(special::ZERO))
 }
 
@@ -194,6 +194,9 @@ impl Machine<'_, '_> {
             }
             let (at, op) = (path.next, &ops[path.next as usize]);
             let mask = warp.active(op, path.mask);
+            if let Some(slopes) = &mut self.slopes {
+                slopes.follow(warp, (at as usize, op), [path.mask, mask], self.run.memory);
+            }
             path.next += 1;
             match &op.action {
                 Action::Predicated => self.branch(at, path.mask, mask != 0 && mask != path.mask)?,

@@ -1,15 +1,18 @@
 //! Writes the trace as warps run.
 
+use hashbrown::HashMap;
+
 use crate::{
     Result,
-    record::{step_builder::StepBuilder, stretches::Stretches},
+    record::{extension::Region, step_builder::StepBuilder, stretches::Stretches},
     source::ptx::{
         code::{Action, Change, Op, Program, Senders},
         rows::Slot,
         syntax::Module,
     },
     trace::{
-        Class, Hints, Instruction, KernelWriter, L2Policy, Lanes, Mbarrier, Operand, Operation, Site, Space, Update,
+        Class, Hints, Instruction, InstructionId, KernelWriter, L2Policy, Lanes, Mbarrier, Operand, Operation, Site,
+        Space, Update,
     },
 };
 
@@ -55,6 +58,8 @@ struct Code<'a> {
     addresses: Vec<u64>,
     /// A register beyond the program's own, for the word in a loop around a compare-and-swap.
     spare: Slot,
+    /// The operation behind each instruction of the trace that accesses memory.
+    op_of: HashMap<InstructionId, u32>,
 }
 
 fn leaves_record(op: &Op) -> bool {
@@ -76,7 +81,13 @@ impl<'a, 'w> Tracer<'a, 'w> {
             writer,
             executed: 0,
             first_warp: 0,
-            code: Code { ops: &program.ops, module, addresses: addresses.collect(), spare: program.slots as Slot },
+            code: Code {
+                ops: &program.ops,
+                module,
+                addresses: addresses.collect(),
+                spare: program.slots as Slot,
+                op_of: HashMap::new(),
+            },
             stretches: Stretches::new(StepBuilder::with_registers(program.slots + 1), program.ops.len(), warps),
             warp: 0,
             from: 0,
@@ -127,6 +138,12 @@ impl<'a, 'w> Tracer<'a, 'w> {
         Ok(())
     }
 
+    /// The block that has ended stands for those of `region`.
+    pub(super) fn extend_block(&mut self, region: &Region) {
+        let slopes = self.code.op_of.iter().map(|(&instruction, &at)| (instruction, region.slope_of(at as usize)));
+        self.writer.extend_block(region.lengths(), slopes);
+    }
+
     pub(super) fn exit(&mut self, at: u32, mask: u32, ends_warp: bool) -> Result<()> {
         self.record(at, Outcome::Control(Operation::Exit), mask, &Operand::None)?;
         if ends_warp {
@@ -149,7 +166,7 @@ impl<'a, 'w> Tracer<'a, 'w> {
 impl Code<'_> {
     #[cold]
     fn fold(
-        &self,
+        &mut self,
         step_builder: &mut StepBuilder<Slot>,
         writer: &mut KernelWriter,
         (from, end, outcome): (u32, u32, Outcome),
@@ -169,13 +186,14 @@ impl Code<'_> {
         let loaded = op.filter(|_| instruction.returns_value());
         let is_shared = instruction.space == Space::Shared;
         let id = writer.instruction(instruction);
+        self.op_of.extend(matches!(outcome, Outcome::Access(..) | Outcome::Bulk(..)).then_some((id, end)));
         let site = step_builder.take(|steps| writer.site(id, steps))?;
         loaded.inspect(|op| step_builder.loaded(is_shared, &op.writes));
         Ok(Some(site))
     }
 
     fn fold_swap(
-        &self,
+        &mut self,
         step_builder: &mut StepBuilder<Slot>,
         writer: &mut KernelWriter,
         at: u32,
@@ -194,6 +212,7 @@ impl Code<'_> {
             return Ok(None);
         }
         let id = writer.instruction(self.instruction(at, Outcome::Swap(space, step)));
+        self.op_of.insert(id, at);
         let site = step_builder.take(|steps| writer.site(id, steps))?;
         step_builder.loaded(space == Space::Shared, &word);
         Ok(Some(site))

@@ -116,7 +116,12 @@ pub(super) fn follow(ops: &mut [Op], constants: &Constants, memory: &Memory) -> 
             let sources: Option<Vec<_>> = op.reads.iter().map(|slot| values.get(slot).copied()).collect();
             let value = match sources {
                 Some(sources) => result(op, &sources, memory),
-                None if op.algebra().is_some_and(|algebra| algebra != Algebra::Other) => continue,
+                None if op.algebra().is_some_and(|algebra| {
+                    !matches!(algebra, Algebra::Other | Algebra::Compare(_) | Algebra::Divide(_))
+                }) =>
+                {
+                    continue;
+                }
                 None => ANY_NUMBER,
             };
             for &slot in &op.writes {

@@ -18,6 +18,7 @@ mod unroll;
 mod widen;
 
 use hashbrown::HashMap;
+pub(crate) use prune::index;
 
 use super::{
     code::{Action, Op, Program, special},

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// For each slot, the positions of the operations that `slots` names it for.
-pub(super) fn index<'a, 'b, I: Iterator<Item = Slot>>(
+pub(crate) fn index<'a, 'b, I: Iterator<Item = Slot>>(
     ops: &'a [Op<'b>],
     slots: impl Fn(&'a Op<'b>) -> I,
 ) -> HashMap<Slot, Vec<usize>> {
