@@ -50,7 +50,16 @@ impl Layout {
     #[inline]
     pub(crate) fn addresses(&self, base: u64) -> [u64; LANES] {
         match *self {
-            Self::Rows { .. } => std::array::from_fn(|lane| self.address(base, lane)),
+            Self::Rows { stride, pitch, row_bits } => {
+                // Each bit of a lane's number adds a distance, which spares the multiplications.
+                let mut addresses = [base; LANES];
+                for bit in 0..WARP_BITS {
+                    let distance = if bit < row_bits { stride << bit } else { pitch << (bit - row_bits) };
+                    let (low, high) = addresses.split_at_mut(1 << bit);
+                    high.iter_mut().zip(low).for_each(|(high, low)| *high = low.wrapping_add_signed(distance));
+                }
+                addresses
+            }
             Self::Offsets(ref offsets) => offsets.map(|offset| base.wrapping_add(offset)),
         }
     }
@@ -144,10 +153,15 @@ fn unpack(mask: u32, input: &mut &[u8]) -> Result<[u64; LANES], DecodeError> {
     let mut padded = [0; 8 * LANES + 16];
     padded[..packed.len()].copy_from_slice(packed);
     let mut offsets = [0; LANES];
+    let (bits, kept) = (usize::from(bits), u64::MAX >> (64 - bits));
     for (n, lane) in ones(mask).enumerate() {
-        let at = n * usize::from(bits);
-        let window = u128::from_le_bytes(varint::take_array(&mut &padded[at / 8..])?);
-        offsets[lane] = ((window >> (at % 8)) as u64 & u64::MAX >> (64 - bits)) << shift;
+        let at = n * bits;
+        let word = |byte: usize| u64::from_le_bytes(bytemuck::pod_read_unaligned(&padded[byte..byte + 8]));
+        let mut value = word(at / 8) >> (at % 8);
+        if bits > 56 {
+            value |= word(at / 8 + 1) >> 56 << 1 << (63 - at % 8);
+        }
+        offsets[lane % LANES] = (value & kept) << shift;
     }
     Ok(offsets)
 }

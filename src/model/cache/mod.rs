@@ -6,8 +6,6 @@
 
 mod policy_adapter;
 
-use std::ops::Range;
-
 use bytemuck::Zeroable;
 pub(super) use policy_adapter::{PolicyAdapter, Use};
 use wide::i16x8;
@@ -50,21 +48,16 @@ struct Group {
     ranks: i16x8,
 }
 
-pub(super) struct TagArray<T> {
+/// It is quickest if a set needs no more than `GROUPS`.
+pub(super) struct TagArray<T, const GROUPS: usize> {
     directory: Vec<Group>,
-    /// Way by way, so that a cache that is nearly empty touches few pages.
+    /// Set by set where sets are small, so that one host cache line holds a set. Otherwise way by way, so that a cache
+    /// that is nearly empty touches few pages.
     entries: Vec<Entry<T>>,
     sets: usize,
     ways: usize,
     groups_in_set: usize,
     replacement: Replacement,
-}
-
-/// A line that has been evicted.
-pub(super) struct Victim<T> {
-    pub entry: Entry<T>,
-    /// The caches mark their dirty lines.
-    pub is_marked: bool,
 }
 
 /// Never 0, which an empty way has.
@@ -94,15 +87,17 @@ fn is_empty_or_oldest(group: &Group) -> i16x8 {
 #[inline(always)]
 fn first_way(set: &[Group], test: impl Fn(&Group) -> i16x8, mut accept: impl FnMut(usize) -> bool) -> Option<usize> {
     let bits = |group: &Group| u64::from(test(group).to_bitmask());
-    match set {
-        // The usual sizes need no loop.
-        [only] => ones(bits(only)).find(|&way| accept(way)),
-        [low, high] => ones(bits(low) | bits(high) << WAYS_IN_GROUP).find(|&way| accept(way)),
-        _ => set.chunks(GROUPS_IN_WORD).zip((0..).step_by(u64::BITS as usize)).find_map(|(groups, first)| {
-            let mask = groups.iter().rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(group));
-            ones(mask).map(|way| first + way).find(|&way| accept(way))
-        }),
+    let mut first = 0;
+    for groups in set.chunks(GROUPS_IN_WORD) {
+        let mask = groups.iter().rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(group));
+        for way in ones(mask) {
+            if accept(first + way) {
+                return Some(first + way);
+            }
+        }
+        first += u64::BITS as usize;
     }
+    None
 }
 
 #[inline(always)]
@@ -122,51 +117,56 @@ fn stored_fingerprint(set: &mut [Group], way: usize) -> &mut i16 {
 
 #[inline(always)]
 fn promote(set: &mut [Group], way: usize, top: usize) {
-    let own = *rank(set, way);
-    if own == top as i16 {
-        return;
-    }
-    let own = i16x8::splat(own);
+    let own = i16x8::splat(*rank(set, way));
     // A true lane is -1.
-    let lower = |group: &mut Group| group.ranks += group.ranks.simd_gt(own);
-    match set {
-        [only] => lower(only),
-        [low, high] => [low, high].into_iter().for_each(lower),
-        _ => set.iter_mut().for_each(lower),
-    }
+    set.iter_mut().for_each(|group| group.ranks += group.ranks.simd_gt(own));
     *rank(set, way) = top as i16;
 }
 
-impl<T: Copy + Zeroable> TagArray<T> {
+#[inline(always)]
+fn oldest_of_many(set: &[Group], mark: i16, limit: u32) -> Option<usize> {
+    let marked = has_mark(mark);
+    if (set.iter().fold(i16x8::ZERO, |count, group| count - marked(group)).reduce_add() as u32) < limit {
+        return None;
+    }
+    let marked_ranks = |group: &Group| group.ranks | !marked(group) & i16x8::splat(i16::MAX);
+    let lowest = set.iter().fold(i16x8::splat(i16::MAX), |lowest, group| lowest.min(marked_ranks(group))).reduce_min();
+    first_way(set, |group| group.ranks.simd_eq(i16x8::splat(lowest)), |_| true)
+}
+
+/// Runs `body` on a set's groups. Where they are as many as usual, the compiler knows their count and needs no loop.
+macro_rules! in_set {
+    ($tags:ident[$set:expr], $chunks:ident, |$groups:ident| $body:expr) => {
+        if $tags.groups_in_set == GROUPS {
+            let $groups = $tags.directory.$chunks(GROUPS).nth($set as usize).expect("the set exists");
+            $body
+        } else {
+            std::hint::cold_path();
+            let $groups = $tags.directory.$chunks($tags.groups_in_set).nth($set as usize).expect("the set exists");
+            $body
+        }
+    };
+}
+
+impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
+    const IS_SET_BY_SET: bool = GROUPS == 1;
+
     pub(super) fn new(sets: usize, ways: usize, replacement: Replacement) -> Self {
-        let groups_in_set = ways.div_ceil(WAYS_IN_GROUP);
+        let groups_in_set = ways.div_ceil(WAYS_IN_GROUP).max(GROUPS);
         let directory = bytemuck::zeroed_vec(sets * groups_in_set);
         let entries = bytemuck::zeroed_vec(sets * ways);
         Self { directory, entries, sets, ways, groups_in_set, replacement }
     }
 
-    #[inline(always)]
-    fn groups(&self, set: u32) -> Range<usize> {
-        assert!((set as usize) < self.sets);
-        set as usize * self.groups_in_set..(set as usize + 1) * self.groups_in_set
-    }
-
-    #[inline(always)]
-    fn set(&self, set: u32) -> &[Group] {
-        // SAFETY: `groups` checks the set, and the directory has `groups_in_set` for each.
-        unsafe { self.directory.get_unchecked(self.groups(set)) }
-    }
-
-    #[inline(always)]
     fn set_mut(&mut self, set: u32) -> &mut [Group] {
-        let groups = self.groups(set);
-        // SAFETY: as in `set`.
-        unsafe { self.directory.get_unchecked_mut(groups) }
+        &mut self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
     }
 
     #[inline(always)]
     fn slot(&self, set: u32, way: usize) -> Slot {
-        Slot { set, way: way as u32, position: (way as u32).wrapping_mul(self.sets as u32).wrapping_add(set) }
+        let position =
+            if Self::IS_SET_BY_SET { set as usize * self.ways + way } else { way * self.sets + set as usize };
+        Slot { set, way: way as u32, position: position as u32 }
     }
 
     #[inline(always)]
@@ -177,25 +177,28 @@ impl<T: Copy + Zeroable> TagArray<T> {
     #[inline(always)]
     pub(super) fn find(&self, set: u32, line: Line) -> Option<Slot> {
         let holds = |way| self.entries[self.slot(set, way).position as usize].line == line;
-        first_way(self.set(set), may_hold(line), holds).map(|way| self.slot(set, way))
+        in_set!(self[set], chunks_exact, |groups| first_way(groups, may_hold(line), holds))
+            .map(|way| self.slot(set, way))
     }
 
     /// The first step of prefetching a lookup.
     #[inline(always)]
     pub(super) fn prefetch_set(&self, set: u32) {
         prefetch(self.directory.as_ptr().wrapping_add(set as usize * self.groups_in_set));
+        if Self::IS_SET_BY_SET {
+            prefetch(self.entries.as_ptr().wrapping_add(self.slot(set, 0).position as usize));
+        }
     }
 
     /// The second, once the set has arrived. Returns the position that the lookup will probably find or take.
     #[inline(always)]
     pub(super) fn prefetch_way(&self, set: u32, line: Line) -> usize {
-        let (groups, holds) = (self.set(set), may_hold(line));
-        let (low, high) = (&groups[0], &groups[groups.len().min(2) - 1]);
-        let found = holds(low).to_bitmask() | holds(high).to_bitmask() << WAYS_IN_GROUP;
-        let victim = is_empty_or_oldest(low).to_bitmask() | is_empty_or_oldest(high).to_bitmask() << WAYS_IN_GROUP;
-        let position = self
-            .slot(set, (found | victim << (2 * WAYS_IN_GROUP)).trailing_zeros() as usize % (2 * WAYS_IN_GROUP))
-            .position as usize;
+        let groups = self.directory[set as usize * self.groups_in_set..][..GROUPS].iter();
+        let bits = |lanes: i16x8| u64::from(lanes.to_bitmask());
+        let found = groups.clone().rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(may_hold(line)(group)));
+        let victims = groups.rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(is_empty_or_oldest(group)));
+        let way = (found | victims << u32::BITS).trailing_zeros() % u32::BITS;
+        let position = self.slot(set, way as usize).position as usize;
         prefetch_item(self.entries.as_ptr().wrapping_add(position));
         position
     }
@@ -212,7 +215,7 @@ impl<T: Copy + Zeroable> TagArray<T> {
     #[inline(always)]
     fn promote(&mut self, slot: Slot) {
         let top = self.ways;
-        promote(self.set_mut(slot.set), slot.way as usize, top);
+        in_set!(self[slot.set], chunks_exact_mut, |groups| promote(groups, slot.way as usize, top));
     }
 
     /// A set's lines from oldest to newest, unless it has an empty way.
@@ -242,40 +245,41 @@ impl<T: Copy + Zeroable> TagArray<T> {
         *rank(self.set_mut(slot.set), slot.way as usize) = 0;
     }
 
-    /// Gives `line` a way and a state. Also returns the line that had the way, if any.
+    /// Gives `line` a way and a state. Also returns the line that had the way, if it had a mark.
     #[inline(always)]
-    pub(super) fn insert(&mut self, set: u32, line: Line, state: T, now: Cycle) -> (Slot, Option<Victim<T>>) {
+    pub(super) fn insert(&mut self, set: u32, line: Line, state: T, now: Cycle) -> (Slot, Option<Entry<T>>) {
         let ways = self.ways;
-        let mut way = first_way(self.set(set), is_empty_or_oldest, |_| true).unwrap_or(0);
-        if matches!(self.replacement, Replacement::Random) && *rank(self.set_mut(set), way) != 0 {
-            way = (mix(stir(line.0) ^ now.0) >> 32) as usize % ways;
-        }
-        let (slot, groups) = (self.slot(set, way), self.set_mut(set));
-        let old = std::mem::replace(stored_fingerprint(groups, way), fingerprint(line));
-        promote(groups, way, ways);
+        let is_random = matches!(self.replacement, Replacement::Random);
+        let (way, old) = in_set!(self[set], chunks_exact_mut, |groups| {
+            let mut way = first_way(groups, is_empty_or_oldest, |_| true).unwrap_or(0);
+            if is_random && *rank(groups, way) != 0 {
+                std::hint::cold_path();
+                way = (mix(stir(line.0) ^ now.0) >> 32) as usize % ways;
+                promote(groups, way, ways);
+            } else {
+                groups.iter_mut().for_each(|group| group.ranks += !is_empty_or_oldest(group));
+                *rank(groups, way) = ways as i16;
+            }
+            (way, std::mem::replace(stored_fingerprint(groups, way), fingerprint(line)))
+        });
+        let slot = self.slot(set, way);
         let entry = self.entry(slot);
-        let victim = (old != 0).then_some(Victim { entry: *entry, is_marked: old & MARK_BITS != 0 });
+        let victim = (old & MARK_BITS != 0).then(|| *entry);
         *entry = Entry { line, state };
         (slot, victim)
     }
 
     #[inline(always)]
     pub(super) fn set_marks(&mut self, slot: Slot, marks: i16) {
-        let fingerprint = stored_fingerprint(self.set_mut(slot.set), slot.way as usize);
+        let group = &mut self.directory[slot.set as usize * self.groups_in_set + slot.way as usize / WAYS_IN_GROUP];
+        let fingerprint = lane(&mut group.fingerprints, slot.way as usize);
         *fingerprint = *fingerprint & !MARK_BITS | marks;
     }
 
     /// The lowest-ranked line with `mark` in a slot's set, if at least `limit` have it.
     #[inline(always)]
     pub(super) fn oldest_of_many(&self, Slot { set, .. }: Slot, mark: i16, limit: u32) -> Option<Slot> {
-        let (groups, marked) = (self.set(set), has_mark(mark));
-        if (groups.iter().fold(i16x8::ZERO, |count, group| count - marked(group)).reduce_add() as u32) < limit {
-            return None;
-        }
-        let marked_ranks = |group: &Group| group.ranks | !marked(group) & i16x8::splat(i16::MAX);
-        let lowest =
-            groups.iter().fold(i16x8::splat(i16::MAX), |lowest, group| lowest.min(marked_ranks(group))).reduce_min();
-        first_way(groups, |group| group.ranks.simd_eq(i16x8::splat(lowest)), |_| true).map(|way| self.slot(set, way))
+        in_set!(self[set], chunks_exact, |groups| oldest_of_many(groups, mark, limit)).map(|way| self.slot(set, way))
     }
 
     /// Every line with a mark.
@@ -290,8 +294,8 @@ impl<T: Copy + Zeroable> TagArray<T> {
 
     fn ways_that(&self, test: impl Fn(&Group) -> i16x8 + Copy) -> Vec<Slot> {
         let mut slots = Vec::new();
-        for set in 0..self.sets as u32 {
-            first_way(self.set(set), test, |way| {
+        for (set, groups) in (0..).zip(self.directory.chunks_exact(self.groups_in_set)) {
+            first_way(groups, test, |way| {
                 slots.push(self.slot(set, way));
                 false
             });
@@ -312,7 +316,7 @@ mod tests {
         /// The reference is a list, next victim first.
         #[test]
         fn one_set_acts_as_a_list(ways in 1..20usize, lru: bool, uses in prop::collection::vec((0..30u64, 0..8u8), 300)) {
-            let mut cache = TagArray::<u8>::new(1, ways, if lru { Replacement::Lru } else { Replacement::Fifo });
+            let mut cache = TagArray::<u8, 2>::new(1, ways, if lru { Replacement::Lru } else { Replacement::Fifo });
             let mut list: Vec<Line> = Vec::new();
             for (line, action) in uses.into_iter().map(|(line, action)| (Line(line), action)) {
                 let slot = cache.find(0, line);
@@ -325,7 +329,7 @@ mod tests {
                     (None, _) => {
                         let (slot, evicted) = cache.insert(0, line, 0, Cycle::ZERO);
                         cache.set_marks(slot, 1);
-                        prop_assert_eq!(evicted.map(|victim| victim.entry.line), (list.len() == ways).then(|| list.remove(0)));
+                        prop_assert_eq!(evicted.map(|victim| victim.line), (list.len() == ways).then(|| list.remove(0)));
                         list.push(line);
                     }
                 }

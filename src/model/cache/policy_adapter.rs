@@ -51,7 +51,12 @@ impl PolicyAdapter {
     }
 
     #[inline(never)]
-    pub(crate) fn hit<T: Copy + Zeroable>(&mut self, tags: &mut TagArray<T>, slot: Slot, used: &Use) {
+    pub(crate) fn hit<T: Copy + Zeroable, const GROUPS: usize>(
+        &mut self,
+        tags: &mut TagArray<T, GROUPS>,
+        slot: Slot,
+        used: &Use,
+    ) {
         match self.policy.hit(&self.lookup(used)) {
             Rank::Newest => tags.promote(slot),
             Rank::Oldest => tags.demote(slot),
@@ -66,7 +71,12 @@ impl PolicyAdapter {
 
     /// Makes the policy's victim the one that the next insertion evicts.
     #[inline(never)]
-    pub(crate) fn make_room<T: Copy + Zeroable>(&mut self, tags: &mut TagArray<T>, set: u32, used: &Use) {
+    pub(crate) fn make_room<T: Copy + Zeroable, const GROUPS: usize>(
+        &mut self,
+        tags: &mut TagArray<T, GROUPS>,
+        set: u32,
+        used: &Use,
+    ) {
         let Some(slots) = tags.full_set(set) else { return };
         let lines: Vec<u64> = slots.iter().map(|&slot| self.geometry.address(tags.entry(slot).line)).collect();
         let victim = slots.get(self.policy.victim(&self.lookup(used), &lines));

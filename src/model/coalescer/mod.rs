@@ -4,12 +4,14 @@
 //! Such an address is rounded down.
 
 mod generations;
+mod scattered;
 
 use std::ops::Range;
 
 pub(super) use generations::Grouping;
 use hashbrown::HashMap;
-use multiversion::multiversion;
+pub(super) use scattered::first_of_equals;
+use scattered::scattered;
 
 use super::types::{Geometry, Line, Sectors, WORD_BYTES, WriteMask};
 use crate::{
@@ -71,7 +73,7 @@ impl Coalescer {
     }
 
     /// Calls with the same `shape` must bring the same lanes and kind: width, detail and grouping.
-    #[inline]
+    #[inline(always)]
     pub(super) fn coalesce(
         &mut self,
         shape: Option<u32>,
@@ -138,7 +140,9 @@ impl Coalescer {
             };
         }
         let addresses = lanes.layout.addresses(start);
-        self.saw_misaligned |= ones(lanes.mask).fold(0, |all, lane| all | addresses[lane]) & width_mask != 0;
+        if addresses.iter().fold(0, |all, address| all | address) & width_mask != 0 {
+            self.saw_misaligned |= ones(lanes.mask).any(|lane| addresses[lane] & width_mask != 0);
+        }
         let addresses = addresses.map(|address| address & !width_mask);
         if grouping == Grouping::Sectors {
             return scattered(self.geometry, &addresses, lanes.mask, width, detail, &mut self.scratch);
@@ -201,89 +205,6 @@ fn contiguous(
         (address, bytes, total) = (address.wrapping_add(length.into()), bytes - length, total + sectors.count());
     }
     total
-}
-
-/// Written so that the compiler compares all lanes at once.
-#[inline(always)]
-fn lanes_equal(values: &[u64; LANES], wanted: u64) -> u32 {
-    (0..LANES).fold(0, |mask, lane| mask | u32::from(values[lane] == wanted) << lane)
-}
-
-/// The lanes of `mask` whose value no lower lane of it has.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
-pub(super) fn first_of_equals(values: &[u64; LANES], mut mask: u32) -> u32 {
-    let mut firsts = 0;
-    while mask != 0 {
-        firsts |= 1 << mask.trailing_zeros();
-        mask &= !lanes_equal(values, values[mask.trailing_zeros() as usize]);
-    }
-    firsts
-}
-
-/// Appends the accesses of any lanes, in the order of their first lanes.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
-fn scattered(
-    geometry: Geometry,
-    addresses: &[u64; LANES],
-    mask: u32,
-    width: u8,
-    detail: Detail,
-    accesses: &mut Vec<LineAccess>,
-) -> AccessTotals {
-    let width = u32::from(width);
-    let sector_bits = geometry.sector_bits;
-    let mask_bits = geometry.mask_bits();
-    let lines = addresses.map(|address| address >> geometry.line_bits);
-    let mut totals = AccessTotals { lanes: mask.count_ones(), ..AccessTotals::default() };
-    let mut left = mask;
-    let mut bank_words = [0u8; DATA_BANKS];
-    while left != 0 {
-        let line = lines[left.trailing_zeros() as usize];
-        let sharers = lanes_equal(&lines, line) & left;
-        let mut access = LineAccess { line: Line(line), ..LineAccess::default() };
-        let mut bytes = [0u64; 4];
-        let mut repeats = [0; 8];
-        for lane in ones(sharers) {
-            let first = addresses[lane] as u32 & ((1 << geometry.line_bits) - 1);
-            let last = first + width - 1;
-            let seen = &mut bytes[first as usize / 64 % 4];
-            // An aligned element lies in the banks after its first just as it lies in that one.
-            bank_words[(addresses[lane] / u64::from(WORD_BYTES)) as usize % DATA_BANKS] +=
-                u8::from(*seen >> (first & 60) & 15 == 0);
-            totals.bytes += width * u32::from(*seen >> (first % 64) & 1 == 0);
-            *seen |= run_of_ones(first % 64, last % 64);
-            access.sectors |= Sectors(1 << (first >> sector_bits) | 1 << (last >> sector_bits));
-            match detail {
-                Detail::None => {}
-                Detail::WriteMask => access.mask |= WriteMask(run_of_ones(first >> mask_bits, last >> mask_bits)),
-                Detail::Passes => {
-                    let same = (lanes_equal(addresses, addresses[lane]) & mask).count_ones() as u8;
-                    for sector in [first >> sector_bits, last >> sector_bits] {
-                        repeats[sector as usize] = same.max(repeats[sector as usize]);
-                    }
-                }
-            }
-        }
-        if detail == Detail::WriteMask {
-            access.partial = access.sectors.filter(|sector| !covers(&bytes, sector, sector_bits));
-        }
-        access.passes = repeats.iter().sum();
-        totals.sectors += access.sectors.count();
-        accesses.push(access);
-        left &= !sharers;
-    }
-    totals.transactions = totals.sectors;
-    totals.wavefronts = bank_words.into_iter().max().unwrap_or(0).into();
-    totals
-}
-
-/// Whether a line's byte mask has all of a sector.
-#[inline(always)]
-fn covers(bytes: &[u64; 4], sector: usize, sector_bits: u32) -> bool {
-    let first = sector << sector_bits;
-    let last = ((sector + 1) << sector_bits) - 1;
-    let wanted = run_of_ones(first as u32 % 64, last as u32 % 64);
-    bytes[first / 64..=last / 64].iter().all(|word| word & wanted == wanted)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::{
     model::{
         crossbar::Crossbar,
         dram::Dram,
-        l2::{InputQueue, L2, L2Outputs, L2Response, Turn},
+        l2::{InputQueue, L2, L2Outputs, L2Response, Route, Turn},
         observer::Observer,
         types::{CounterTable, Cycle, Packet, ReplyTo, Response, Served, host_prefetch::prefetch_item},
     },
@@ -17,6 +17,8 @@ use crate::{
 
 /// Serving this many requests takes about as long as a miss in the host's caches.
 const PREFETCH_STEP: usize = 8;
+/// Room for those of the requests between the first step and their turn.
+const ROUTES: usize = 4 * PREFETCH_STEP;
 
 #[repr(align(128))]
 pub(super) struct MemoryWorker<O> {
@@ -76,19 +78,23 @@ impl<O: Observer> MemoryWorker<O> {
         let blank = Response { arrives: Cycle::UNKNOWN, sm: 0, reply_to: ReplyTo::NEW_CREDIT, served: Served::Hit };
         outbox.responses.resize(count.max(outbox.responses.len()), blank);
         let order = self.queue.arbitrate(epoch, &requests);
-        let mut sets = [[0; 2]; 2 * PREFETCH_STEP];
+        let mut routes = [Route::default(); ROUTES];
         // Each request passes two steps of prefetching before it is served.
         for newest in 0..order.len() + 2 * PREFETCH_STEP {
             let behind = |steps| order.get(newest.wrapping_sub(steps * PREFETCH_STEP));
             order.get(newest + PREFETCH_STEP).inspect(|turn| prefetch_item(turn.packet));
-            behind(0).inspect(|turn| sets[newest % sets.len()] = self.l2.prefetch_sets(turn.packet));
-            behind(1).inspect(|turn| self.l2.prefetch_lines(turn.packet, sets[(newest + PREFETCH_STEP) % sets.len()]));
+            let route = |steps| newest.wrapping_sub(steps * PREFETCH_STEP) % ROUTES;
+            if let Some(turn) = behind(0) {
+                routes[route(0)] = self.l2.route(turn.packet);
+                self.l2.prefetch_sets(routes[route(0)]);
+            }
+            behind(1).inspect(|turn| self.l2.prefetch_lines(turn.packet, routes[route(1)]));
             let Some(&Turn { packet, position }) = behind(2) else { continue };
 
             let &Packet { sm, ref request, .. } = packet;
             let counters = self.counters.of(request.origin.site);
             let out = L2Outputs { dram: &mut self.dram, counters, observer: &mut self.observer };
-            let L2Response { leaves, slice, served } = self.l2.serve(packet, out);
+            let L2Response { leaves, slice, served } = self.l2.serve(packet, routes[route(2)], out);
             let arrives = self.crossbar.arrival(sm, slice, leaves);
             let response = Response { arrives, sm, reply_to: request.reply_to, served };
             self.observer.response_leaves(request, &response);

@@ -108,9 +108,8 @@ impl<'a, O: Observer> SmWorker<'a, O> {
             if is_busy {
                 prefetch_all(self.sms.get(position + 2..position + 3).unwrap_or_default());
                 self.sms.get(position + 1).and_then(Option::as_ref).inspect(|next| next.prefetch());
-                self.sms[position].as_ref().inspect(|sm| sm.prefetch_records());
             }
-            if let Err(failure) = self.run_sm(position, epoch.end, &mut responses, outbox) {
+            if let Err(failure) = self.run_sm(position, (epoch.end, is_busy), &mut responses, outbox) {
                 return outbox.failure = Some(failure);
             }
         }
@@ -120,7 +119,7 @@ impl<'a, O: Observer> SmWorker<'a, O> {
     fn run_sm(
         &mut self,
         position: usize,
-        end: Cycle,
+        (end, is_busy): (Cycle, bool),
         responses: &mut [&[Response]],
         outbox: &mut RequestOutbox,
     ) -> Result<(), Failure> {
@@ -144,6 +143,9 @@ impl<'a, O: Observer> SmWorker<'a, O> {
             sm.wake(context);
         }
         if has_responses || *next_event < end {
+            if is_busy {
+                sm.prefetch_warps(end);
+            }
             sm.run(context, end)?;
             while let Some(request) = sm.request_queue().depart_before(end) {
                 let packet = self.crossbar.route(number, request);

@@ -20,7 +20,6 @@ use super::{
 use crate::{
     config::{Hardware, Indexing, L1MshrConfig, MshrKind},
     stats::L1Counters,
-    trace::LANES,
 };
 
 /// One warp's access.
@@ -58,6 +57,8 @@ impl LineState {
     }
 }
 
+type L1Tags = TagArray<LineState, 1>;
+
 struct Settings {
     sm: u16,
     geometry: Geometry,
@@ -81,7 +82,7 @@ impl Settings {
 
 pub(super) struct L1 {
     settings: Settings,
-    tags: TagArray<LineState>,
+    tags: L1Tags,
     policy: Option<Box<PolicyAdapter>>,
     mshrs: Mshrs,
     /// The latest fetch of the instruction in the pipeline.
@@ -99,7 +100,7 @@ pub(super) struct L1 {
 struct Transaction<'a, O> {
     l1: &'a mut L1,
     out: L1Outputs<'a, O>,
-    request: L1Request,
+    request: &'a mut L1Request,
     now: Cycle,
 }
 
@@ -146,15 +147,10 @@ impl L1 {
     }
 
     /// Lets the host's cache misses for a warp's lines overlap.
-    #[inline(never)]
+    #[inline(always)]
     fn prefetch_lines(&self, base: u64, accesses: &[LineAccess]) {
         let lines = accesses.iter().map(|access| self.settings.geometry.rebase(access.line, base));
-        let mut sets = [0; LANES];
-        for (set, line) in sets.iter_mut().zip(lines.clone()) {
-            *set = self.settings.set(line);
-            self.tags.prefetch_set(*set);
-        }
-        sets.into_iter().zip(lines).for_each(|(set, line)| _ = self.tags.prefetch_way(set, line));
+        lines.for_each(|line| self.tags.prefetch_set(self.settings.set(line)));
     }
 
     /// When the pipeline has done all that it was given, which is [`Cycle::UNKNOWN`] while it is stopped.
@@ -187,13 +183,15 @@ impl L1 {
         let placed = |access: &LineAccess| LineAccess { line: geometry.rebase(access.line, base), ..*access };
         if self.backlog.is_empty() {
             (self.is_short_of_mshrs, self.instruction_fetch) = (false, self.mshrs.no_fetch());
-            let mut transaction = Transaction { l1: self, out, request: *request, now };
-            while let [first, rest @ ..] = accesses
-                && transaction.process(effect, placed(first)).is_ok()
-            {
-                accesses = rest;
-            }
-            *request = transaction.finish();
+            let mut transaction = Transaction { l1: self, out, request, now };
+            // Choosing outside the loop keeps each loop small.
+            let done = match effect {
+                Effect::Read => accesses.iter().take_while(|own| transaction.read(placed(own)).is_ok()).count(),
+                Effect::Write => accesses.iter().take_while(|own| transaction.write(placed(own)).is_ok()).count(),
+                _ => accesses.iter().take_while(|own| transaction.process(effect, placed(own)).is_ok()).count(),
+            };
+            transaction.finish();
+            accesses = &accesses[done..];
         }
         for access in accesses {
             let load = PendingLoad { slot: request.load.slot, ..PendingLoad::default() };
@@ -218,19 +216,19 @@ impl L1 {
     /// Each line there stands for one unanswered fetch of its load. `settle` hears what it has turned into.
     #[inline(never)]
     pub(super) fn resume<O: Observer>(&mut self, now: Cycle, out: L1Outputs<O>, mut settle: impl FnMut(PendingLoad)) {
-        let Some(&(request, _)) = self.backlog.front() else { return };
+        let Some(&(mut request, _)) = self.backlog.front() else { return };
         let effect = request.mode.kind.effect();
         let stopped = self.pipeline.free();
         let latency = self.settings.latency;
         self.resumes_by = Cycle::NEVER;
-        let mut transaction = Transaction { l1: self, out, request, now: stopped };
+        let mut transaction = Transaction { l1: self, out, request: &mut request, now: stopped };
         // A fetch resumes when a response arrives. A write resumes once its credit is known, which is now.
         if !effect.returns_data() {
             transaction.out.counters.stall_cycles.write_credits += now.since(stopped);
             transaction.now = stopped.max(now);
         }
         while let Some(&(request, access)) = transaction.l1.backlog.front() {
-            transaction.request = request;
+            *transaction.request = request;
             if transaction.process(effect, access).is_err() {
                 break;
             }
@@ -259,7 +257,7 @@ fn split_into_sectors(accesses: &[LineAccess]) -> Vec<LineAccess> {
 
 impl<O: Observer> Transaction<'_, O> {
     /// Changes nothing but `now` and the counts of stalls if it stops.
-    #[inline(always)]
+    #[inline(never)]
     fn process(&mut self, effect: Effect, access: LineAccess) -> Result<(), Stopped> {
         match effect {
             Effect::Read => self.read(access),
@@ -269,17 +267,16 @@ impl<O: Observer> Transaction<'_, O> {
     }
 
     #[inline(always)]
-    fn finish(self) -> L1Request {
+    fn finish(self) {
         self.l1.pipeline.reserve(self.now, Span::default());
-        self.request
     }
 
     /// The policy, with the tags and what it may know, unless the tag array carries it out itself.
     #[inline(always)]
-    fn policy(&mut self, line: Line) -> Option<(&mut PolicyAdapter, &mut TagArray<LineState>, Use)> {
+    fn policy(&mut self, line: Line) -> Option<(&mut PolicyAdapter, &mut L1Tags, Use)> {
         let L1 { policy, tags, mshrs, settings, .. } = &mut *self.l1;
         let policy = policy.as_deref_mut()?;
-        let L1Request { mode, origin, .. } = self.request;
+        let L1Request { mode, origin, .. } = *self.request;
         std::hint::cold_path();
         let used = Use {
             line,
@@ -319,8 +316,8 @@ impl<O: Observer> Transaction<'_, O> {
             policy.inserts_as_oldest(&used)
         });
         let (slot, victim) = self.l1.tags.insert(set, line, state, self.now);
-        if let Some(dirty) = victim.filter(|victim| victim.is_marked) {
-            self.now = write::write_back(dirty.entry, self.now, self.out.crossbar, self.out.counters);
+        if let Some(dirty) = victim {
+            self.now = write::write_back(dirty, self.now, self.out.crossbar, self.out.counters);
         }
         if as_oldest || self.request.mode.retention == Retention::Briefly {
             self.l1.tags.demote(slot);

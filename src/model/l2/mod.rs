@@ -68,6 +68,21 @@ struct Requester {
     partition: u8,
 }
 
+/// Where a slice keeps a line.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    slice: usize,
+    /// Counted over the tag array.
+    set: u32,
+}
+
+/// The slice that a request reaches first, and the one that its line belongs to. They may be the same.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Route {
+    near: Place,
+    home: Place,
+}
+
 /// How long each thing keeps a slice busy.
 struct Costs {
     request: Span,
@@ -122,7 +137,8 @@ pub(super) struct L2 {
     requesters: Vec<Requester>,
     /// All of the GPU's. Those of other threads have no sets.
     slices: Vec<Slice>,
-    tags: TagArray<LineState>,
+    has_policy: bool,
+    tags: TagArray<LineState, 2>,
     /// For each line with partly written sectors, what has been written.
     written: Vec<WriteMask>,
     /// For each dirty line, who last wrote to it. Empty unless sites are told apart.
@@ -144,7 +160,7 @@ impl L2 {
             let policy = is_own.then(|| PolicyAdapter::new(gpu, config.replacement)).flatten();
             Slice { first_set, column: index - index % config.partitions, policy, ..Slice::default() }
         };
-        let slices = (0..config.slices).map(slice).collect();
+        let slices = Vec::from_iter((0..config.slices).map(slice));
         let requester = |gpc: u32| Requester { gpc: gpc as u8, partition: (gpc % config.partitions) as u8 };
         let requesters = gpu.gpc_sizes().zip(0..).flat_map(|(size, gpc)| vec![requester(gpc); size as usize]);
         let ways = |share: f64| ((share * f64::from(config.ways)).round() as u32).max(1);
@@ -156,6 +172,7 @@ impl L2 {
             most_dirty: if config.write == L2Write::Back { ways(config.dirty_share) } else { 0 },
             most_partly_written: ways(config.partial_share),
             requesters: requesters.collect(),
+            has_policy: slices.iter().any(|slice| slice.policy.is_some()),
             slices,
             tags: TagArray::new(sets, config.ways as usize, config.replacement),
             written: bytemuck::zeroed_vec(lines),
@@ -183,14 +200,15 @@ impl L2 {
 
     /// Leaves sectors that the host has copied at their home, clean.
     pub(super) fn copy_from_host(&mut self, packet: &Packet, out: L2Outputs<impl Observer>) {
-        Transaction::new(self, packet, out).copy_from_host();
+        let route = self.route(packet);
+        Transaction::new(self, packet, route, out).copy_from_host();
     }
 
     #[inline(always)]
-    pub(super) fn serve(&mut self, packet: &Packet, out: L2Outputs<impl Observer>) -> L2Response {
+    pub(super) fn serve(&mut self, packet: &Packet, route: Route, out: L2Outputs<impl Observer>) -> L2Response {
         let latency = self.config.latency_cycles;
         let has_lines = self.config.size.0 > 0;
-        let mut transaction = Transaction::new(self, packet, out);
+        let mut transaction = Transaction::new(self, packet, route, out);
         let leaves = match packet.request.command {
             _ if !has_lines => transaction.pass_to_dram() + latency,
             Command::Read { fill } => transaction.read(fill),
@@ -199,35 +217,35 @@ impl L2 {
         };
         // Even a read that joins another at the last moment crosses the slice's pipeline.
         let leaves = leaves.max(packet.request.time + latency);
-        L2Response { leaves, slice: transaction.near, served: transaction.served }
+        L2Response { leaves, slice: route.near.slice, served: transaction.served }
     }
 
-    /// The slice that a request reaches first: the one of its line's column in its SM's partition.
+    /// The near slice is the one of the line's column in the SM's partition.
     #[inline(always)]
-    fn near_slice(&self, packet: &Packet) -> usize {
+    pub(super) fn route(&self, packet: &Packet) -> Route {
         let home = usize::from(packet.home_slice);
         let near = self.slices[home].column as usize + usize::from(self.requesters[usize::from(packet.sm)].partition);
-        if near < self.slices.len() { near } else { home }
+        let near = if near < self.slices.len() { near } else { home };
+        Route { near: self.place(near, packet), home: self.place(home, packet) }
     }
 
     #[inline(always)]
-    fn set(&self, slice: usize, packet: &Packet) -> u32 {
-        self.slices[slice].first_set + packet.set
+    fn place(&self, slice: usize, packet: &Packet) -> Place {
+        Place { slice, set: self.slices[slice].first_set + packet.set }
     }
 
-    /// The first step of prefetching what a request will need. Returns its near and home sets.
+    /// The first step of prefetching what a request will need.
     #[inline(always)]
-    pub(super) fn prefetch_sets(&self, packet: &Packet) -> [u32; 2] {
-        let sets = [self.set(self.near_slice(packet), packet), self.set(packet.home_slice.into(), packet)];
-        sets.into_iter().for_each(|set| self.tags.prefetch_set(set));
-        sets
+    pub(super) fn prefetch_sets(&self, Route { near, home }: Route) {
+        self.tags.prefetch_set(near.set);
+        self.tags.prefetch_set(home.set);
     }
 
     /// The second step, once the sets have arrived: prefetches the state of the ways that the request will use.
     #[inline(always)]
-    pub(super) fn prefetch_lines(&self, Packet { request, .. }: &Packet, [near, home]: [u32; 2]) {
-        self.tags.prefetch_way(near, request.line);
-        let position = self.tags.prefetch_way(home, request.line);
+    pub(super) fn prefetch_lines(&self, Packet { request, .. }: &Packet, Route { near, home }: Route) {
+        self.tags.prefetch_way(near.set, request.line);
+        let position = self.tags.prefetch_way(home.set, request.line);
         if matches!(request.command, Command::Write { partial, .. } if partial.any()) {
             prefetch(self.written.as_ptr().wrapping_add(position));
         }

@@ -15,11 +15,11 @@ impl<O: Observer> Transaction<'_, O> {
     #[inline(always)]
     pub(super) fn read(&mut self, fill: Fill) -> Cycle {
         let request = &self.packet.request;
-        let near = self.near;
+        let near = self.near.slice;
         let now = self.now;
         let gpc = self.l2.requesters[usize::from(self.packet.sm)].gpc;
         let sectors = request.sectors;
-        let (slot, room) = self.find_or_allocate(near);
+        let (slot, room) = self.find_or_allocate(self.near);
         // The coalescer stands right before the slice, so a request queues before it gets there.
         let queued = self.l2.slices[near].port.free().earlier_by(self.l2.config.coalescer.lead_cycles);
         let state = &mut self.l2.tags.entry(slot).state;
@@ -35,10 +35,10 @@ impl<O: Observer> Transaction<'_, O> {
         let fill = self.l2.fill.max(fill);
         self.out.observer.l2_reads(near, request, sectors & !valid, fill.cover(sectors));
         let (ready, lookups) = self.look_up(slot, sectors, fill, |this, missing| {
-            if near == this.home {
+            if near == this.home.slice {
                 return this.fetch_from_dram(missing);
             }
-            this.out.observer.l2_touches(this.home, request.line, fill.cover(sectors));
+            this.out.observer.l2_touches(this.home.slice, request.line, fill.cover(sectors));
             this.fetch_from_home(missing)
         });
         if lookups.miss == 0 && lookups.merged > 0 {
@@ -101,7 +101,7 @@ impl<O: Observer> Transaction<'_, O> {
     #[inline(always)]
     pub(super) fn fetch_from_dram(&mut self, sectors: Sectors) -> Cycle {
         self.served = Served::Dram;
-        self.with_mshr(self.home, sectors, |this, start| {
+        self.with_mshr(self.home.slice, sectors, |this, start| {
             // Only the latency starts late: the channel's queue stays in order of arrival.
             let returned = this.out.dram.read(this.to_dram(sectors), &mut this.out.counters.dram, this.out.observer);
             returned.max(start + this.out.dram.latency())
@@ -110,10 +110,10 @@ impl<O: Observer> Transaction<'_, O> {
 
     #[inline(always)]
     fn fetch_from_home(&mut self, sectors: Sectors) -> Cycle {
-        let (near, home) = (self.near, self.home);
+        let (near, home) = (self.near.slice, self.home.slice);
         self.served = Served::OtherPartition;
         self.with_mshr(near, sectors, |this, start| {
-            let (slot, room) = this.find_or_allocate(home);
+            let (slot, room) = this.find_or_allocate(this.home);
             this.state(slot).copies |= 1 << (near as u32 - this.l2.slices[home].column);
             let turn = this.book_read(home, sectors);
             let (ready, lookups) = this.look_up(slot, sectors, this.l2.fill, Self::fetch_from_dram);

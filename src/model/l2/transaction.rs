@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 
-use super::{L2, L2Outputs, LineState};
+use super::{L2, L2Outputs, LineState, Place, Route};
 use crate::model::{
     cache::{Slot, Use},
     dram::DramRequest,
@@ -14,17 +14,15 @@ pub(super) struct Transaction<'a, O> {
     pub l2: &'a mut L2,
     pub out: L2Outputs<'a, O>,
     pub packet: &'a Packet,
-    /// The slice that it reaches first, and the one that its line belongs to. They may be the same.
-    pub near: usize,
-    pub home: usize,
+    pub near: Place,
+    pub home: Place,
     pub now: Cycle,
     pub served: Served,
 }
 
 impl<'a, O: Observer> Transaction<'a, O> {
     #[inline(always)]
-    pub(super) fn new(l2: &'a mut L2, packet: &'a Packet, out: L2Outputs<'a, O>) -> Self {
-        let (near, home) = (l2.near_slice(packet), packet.home_slice.into());
+    pub(super) fn new(l2: &'a mut L2, packet: &'a Packet, Route { near, home }: Route, out: L2Outputs<'a, O>) -> Self {
         Self { l2, out, packet, near, home, now: packet.request.time, served: Served::Hit }
     }
 
@@ -40,24 +38,22 @@ impl<'a, O: Observer> Transaction<'a, O> {
 
     /// Finds the line in a slice, or makes room for it. Also returns when that room is there.
     #[inline(always)]
-    pub(super) fn find_or_allocate(&mut self, slice: usize) -> (Slot, Cycle) {
-        let set = self.l2.set(slice, self.packet);
+    pub(super) fn find_or_allocate(&mut self, Place { slice, set }: Place) -> (Slot, Cycle) {
         let found = self.l2.tags.find(set, self.packet.request.line);
         let mut as_oldest = false;
-        if self.l2.slices[slice].policy.is_some() {
-            as_oldest = self.l2.ask_policy(slice, self.packet, found);
+        if self.l2.has_policy {
+            as_oldest = self.l2.ask_policy(Place { slice, set }, self.packet, found);
         }
         if let Some(slot) = found {
             self.l2.tags.touch(slot);
             return (slot, self.now);
         }
         let state = LineState { coalescer_entry: self.l2.coalescer.no_entry(), ..LineState::zeroed() };
-        let (slot, victim) = self.l2.tags.insert(set, self.packet.request.line, state, self.now);
+        let (slot, dirty) = self.l2.tags.insert(set, self.packet.request.line, state, self.now);
         if as_oldest {
             self.l2.tags.demote(slot);
         }
-        let dirty = victim.filter(|victim| victim.is_marked);
-        (slot, dirty.map_or(self.now, |dirty| self.write_back(slot, dirty.entry)))
+        (slot, dirty.map_or(self.now, |dirty| self.write_back(slot, dirty)))
     }
 
     #[inline(always)]
@@ -76,7 +72,7 @@ impl<'a, O: Observer> Transaction<'a, O> {
         let (slot, _) = self.find_or_allocate(self.home);
         self.state(slot).valid |= sectors;
         self.drop_copies(slot, None);
-        self.out.observer.l2_touches(self.home, line, sectors);
+        self.out.observer.l2_touches(self.home.slice, line, sectors);
     }
 
     /// Without an L2, the memory controller does an atomic as a read and a write.
@@ -90,7 +86,7 @@ impl<'a, O: Observer> Transaction<'a, O> {
             Command::Write { .. } => (false, true, 0),
             Command::Atomic { passes, .. } => (true, true, passes.into()),
         };
-        let turn = self.l2.slices[self.home].port.reserve(self.now, self.l2.costs.atomic_repeat[0].times(passes));
+        let turn = self.l2.slices[self.home.slice].port.reserve(self.now, self.l2.costs.atomic_repeat[0].times(passes));
         let read = reads.then(|| dram.read(request, &mut counters.dram, *observer));
         let written = writes.then(|| dram.write(request, &mut counters.dram, *observer));
         self.served = Served::Dram;
@@ -102,8 +98,7 @@ impl L2 {
     /// Lets a slice's policy move a line that was `found`, or else choose a victim.
     /// Returns whether the new line is to be the set's next victim.
     #[cold]
-    fn ask_policy(&mut self, slice: usize, packet: &Packet, found: Option<Slot>) -> bool {
-        let set = self.set(slice, packet);
+    fn ask_policy(&mut self, Place { slice, set }: Place, packet: &Packet, found: Option<Slot>) -> bool {
         let slice = &mut self.slices[slice];
         let Packet { request, sm, .. } = *packet;
         let Some(policy) = &mut slice.policy else { return false };

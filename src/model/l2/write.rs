@@ -23,8 +23,8 @@ impl<O: Observer> Transaction<'_, O> {
     /// A far write goes through to the home, and leaves a clean copy on the way.
     #[inline(always)]
     pub(super) fn write(&mut self, mask: WriteMask, partial: Sectors) -> Cycle {
-        let near = self.near;
-        let home = self.home;
+        let near = self.near.slice;
+        let home = self.home.slice;
         let request @ &Request { line, sectors, .. } = &self.packet.request;
         self.out.counters.l2.write_requests += 1;
         self.out.counters.l2.write_sectors += u64::from(sectors.count());
@@ -34,13 +34,13 @@ impl<O: Observer> Transaction<'_, O> {
         if near != home {
             self.out.counters.l2.fabric_write_sectors += u64::from(sectors.count());
             self.out.observer.l2_touches(near, line, whole);
-            let (slot, room) = self.find_or_allocate(near);
+            let (slot, room) = self.find_or_allocate(self.near);
             self.state(slot).valid |= whole;
             // Credits come back from the near slice, so only the fabric's queue delays them.
             done = done.max(room).max(self.book_fabric(home, sectors.count()));
         }
         self.out.observer.l2_touches(home, line, whole);
-        let (slot, room) = self.find_or_allocate(home);
+        let (slot, room) = self.find_or_allocate(self.home);
         let LineState { valid, dirty, .. } = *self.state(slot);
         if ((partial | dirty) & !valid & !whole).any() {
             let written = &mut self.l2.written[slot.position as usize];
@@ -55,8 +55,8 @@ impl<O: Observer> Transaction<'_, O> {
     /// Atomics run at the home slice.
     #[inline(always)]
     pub(super) fn atomic(&mut self, passes: u8, is_float: bool) -> Cycle {
-        let near = self.near;
-        let home = self.home;
+        let near = self.near.slice;
+        let home = self.home.slice;
         let Request { line, sectors, reply_to, .. } = self.packet.request;
         let (last_line, last_sectors) = std::mem::replace(&mut self.l2.slices[home].last_atomic, (line, sectors));
         let fresh = if last_line == line { sectors & !last_sectors } else { sectors }.count();
@@ -64,7 +64,7 @@ impl<O: Observer> Transaction<'_, O> {
         let repeats = costs.atomic_repeat[usize::from(is_float)].times(u32::from(passes) - fresh);
         let cost = costs.request.max(costs.atomic_sector.times(fresh) + repeats);
         let turn = self.l2.slices[home].port.reserve(self.now, cost);
-        let (slot, room) = self.find_or_allocate(home);
+        let (slot, room) = self.find_or_allocate(self.home);
         let (ready, lookups) = self.look_up(slot, sectors, self.l2.fill, Self::fetch_from_dram);
         self.out.counters.l2.atomic += &lookups;
         self.out.observer.l2_touches(home, line, self.l2.fill.cover(sectors));
@@ -80,10 +80,10 @@ impl<O: Observer> Transaction<'_, O> {
     /// Removes the copies of a line that a write has made stale: all but that in slice `kept`.
     #[inline(always)]
     pub(super) fn drop_copies(&mut self, slot: Slot, kept: Option<usize>) {
-        let column = self.l2.slices[self.home].column as usize;
+        let column = self.l2.slices[self.home.slice].column as usize;
         let kept = kept.map_or(0, |slice| 1 << (slice - column));
         for partition in ones(std::mem::replace(&mut self.state(slot).copies, kept) & !kept) {
-            let set = self.l2.set(column + partition, self.packet);
+            let set = self.l2.place(column + partition, self.packet).set;
             if let Some(copy) = self.l2.tags.find(set, self.packet.request.line) {
                 self.l2.tags.remove(copy);
             }

@@ -68,7 +68,7 @@ impl Wavefronts {
 #[inline]
 fn fullest(banks: impl Iterator<Item = usize>) -> u32 {
     let mut counts = [0u16; MAX_BANKS];
-    banks.for_each(|bank| counts[bank] += 1);
+    banks.for_each(|bank| counts[bank % MAX_BANKS] += 1);
     counts.into_iter().max().unwrap_or(0).into()
 }
 
@@ -105,8 +105,11 @@ impl Access<'_> {
         let extra = u32::from(rule == BankRule::HalfWarpDoubles && self.words() > 2);
         let mut total = Wavefronts::default();
         for group in self.groups(columns << u8::from(may_double && (paired(1) || paired(2)))) {
-            total.taken += extra
-                + fullest(ones(first_of_equals(&elements, group)).map(|lane| elements[lane] as usize & (columns - 1)));
+            let column = |lane: usize| elements[lane % LANES] as usize & (columns - 1);
+            let is_spread =
+                ones(group).fold(0u64, |used, lane| used | 1 << column(lane)).count_ones() == group.count_ones();
+            total.taken +=
+                extra + if is_spread { 1 } else { fullest(ones(first_of_equals(&elements, group)).map(column)) };
             total.ideal += 1;
         }
         total

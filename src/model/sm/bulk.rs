@@ -104,11 +104,11 @@ impl Sm {
         }
     }
 
-    /// Sends the TMA unit's requests that are due.
-    pub(super) fn run_tma(&mut self, context: &mut Context<impl Observer>, now: Cycle) {
+    /// Sends the TMA unit's requests that are due, and goes on with that copy's as far as `until`.
+    pub(super) fn run_tma(&mut self, context: &mut Context<impl Observer>, now: Cycle, until: Cycle) {
         while self.tma.next_request() <= now {
             let crossbar = &mut self.unit.crossbar;
-            self.tma.send(now, |request| {
+            self.tma.send(now, until, |request| {
                 let has_credit = request.reply_to.returns_data() || crossbar.find_credit();
                 has_credit
                     .then(|| crossbar.push(request, &mut context.counters.of(request.origin.site).l1.stall_cycles))

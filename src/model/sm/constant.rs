@@ -27,7 +27,7 @@ pub(super) struct ConstantLoad {
 pub(super) struct ConstantCache {
     pub port: Port,
     /// When each line arrives. Few kernels give their constants' addresses, so it is made on first use.
-    tags: Option<Box<TagArray<Cycle>>>,
+    tags: Option<Box<TagArray<Cycle, 1>>>,
 }
 
 impl ConstantCache {

@@ -102,15 +102,16 @@ impl FetchUnit {
         step: &TimedStep,
         time: Cycle,
     ) -> Cycle {
-        if self.steps[number].until_fetches <= self.fetches {
-            self.steps[number] = self.walk(gpu, &footprints.needs[footprints.steps[number].clone()], step, time);
+        let mut held = self.steps[number];
+        if held.until_fetches <= self.fetches {
+            held = self.walk(gpu, footprints, number, step, time);
         }
-        time.max(self.steps[number].from)
+        time.max(held.from)
     }
 
     /// Runs through a step's code at the step's own pace, and adds up the waits.
-    #[inline(never)]
-    fn walk(&mut self, gpu: &Hardware, needs: &[Need], step: &TimedStep, start: Cycle) -> Held {
+    #[cold]
+    fn walk(&mut self, gpu: &Hardware, footprints: &Footprints, number: usize, step: &TimedStep, start: Cycle) -> Held {
         let mut held = Held { from: start, until_fetches: u64::MAX };
         let mut bytes_run = 0;
         let run = |bytes: u64| {
@@ -119,7 +120,7 @@ impl FetchUnit {
         };
         // Loads of constants do not block, so those that follow each other miss together.
         let mut loads_overlap = (0, Cycle::ZERO);
-        for need in needs {
+        for need in &footprints.needs[footprints.steps[number].clone()] {
             match *need {
                 Need::Code(Range { start, end }) => {
                     for line in (start / LINE_BYTES..end.div_ceil(LINE_BYTES)).filter(|_| start < end) {
@@ -143,6 +144,7 @@ impl FetchUnit {
                 }
             }
         }
+        self.steps[number] = held;
         held
     }
 
@@ -166,7 +168,10 @@ impl FetchUnit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::types::h100;
+    use crate::{
+        model::{sm::timed_step::time_step, types::h100},
+        trace::Step,
+    };
 
     /// The cycles that one warp loses in each of two passes through steps that issue an instruction a cycle.
     fn waits(steps: &[&[Fetch]]) -> [u64; 2] {
@@ -176,7 +181,7 @@ mod tests {
         let slots = |fetch: &Fetch| if let Fetch::Code { start, end } = fetch { (end - start) / 16 } else { 0 };
         let mut wait = |(number, fetches): (usize, &&[Fetch])| {
             let slots = fetches.iter().map(slots).sum();
-            let step = TimedStep { slots, cycles: slots, ..TimedStep::default() };
+            let step = TimedStep { slots, cycles: slots, ..time_step(&gpu, &Step::default(), false) };
             let lost = unit.reach(&gpu, &footprints, number, &step, time) - time;
             time += lost + u64::from(slots);
             lost

@@ -2,7 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::{Context, Program, Sm, load_store::Issued, program::Action, scoreboard::Sequence, warp::Stall};
+use super::{
+    Context, Program, Sm,
+    load_store::Issued,
+    program::{Action, Op},
+    scoreboard::Sequence,
+    warp::Stall,
+};
 use crate::{
     base::bits::ones,
     model::{
@@ -14,17 +20,10 @@ use crate::{
 };
 
 impl Sm {
-    /// When the queue before L1 has room, which may be [`Cycle::UNKNOWN`].
-    #[inline]
-    fn l1_opens(&self, program: &Program) -> Cycle {
-        let idle = self.unit.l1.idle_from();
-        if idle == Cycle::UNKNOWN { idle } else { idle.earlier_by(program.gpu.sm.memory_queue_cycles) }
-    }
-
     /// When the first warp that waits for L1 may use it.
     #[inline]
     pub(super) fn next_turn_at_l1(&self, program: &Program) -> Cycle {
-        if self.l1_queue.is_empty() { Cycle::NEVER } else { self.l1_opens(program) }
+        if self.l1_queue.is_empty() { Cycle::NEVER } else { self.unit.l1_opens(program) }
     }
 
     /// Why a warp would have to wait for L1 now.
@@ -57,16 +56,22 @@ impl Sm {
             warp.wait(stall, now, context);
         }
         loop {
-            if let Some(wake) = self.run_steps(context, index, horizon, now) {
+            let warp = &self.warps[index];
+            let op = &program.ops[warp.form as usize];
+            if warp.step != op.steps.end
+                && let Some(wake) = self.run_steps(context, index, op, (now, horizon))
+            {
                 return Ok(wake);
             }
-            let (opens, warp) = (self.l1_opens(program), &mut self.warps[index]);
-            let (sequence, uses_l1) = match program.ops[warp.form as usize].action {
+            let warp = &mut self.warps[index];
+            let (sequence, uses_l1) = match op.action {
                 Action::Global(_) | Action::Local(_) | Action::Shared(_) | Action::Constant if warp.time > horizon => {
                     return Ok(warp.time);
                 }
                 Action::Global(mode) | Action::Local(mode) => {
-                    if !std::mem::take(&mut has_turn_at_l1) && (opens > warp.time || !self.l1_queue.is_empty()) {
+                    if !std::mem::take(&mut has_turn_at_l1)
+                        && (!self.l1_queue.is_empty() || self.unit.l1_opens(program) > warp.time)
+                    {
                         // L1 takes the schedulers in turn, and a greedy one offers the same warp again.
                         let ahead = if warp.in_burst { self.schedulers.len() - 1 } else { usize::MAX };
                         enqueue(&mut self.l1_queue, index, ahead);
@@ -82,7 +87,7 @@ impl Sm {
                     None => continue,
                 },
             };
-            let (done, site) = self.issue_access(context, index, sequence, now)?;
+            let (done, site) = self.issue_access(context, index, op, sequence, now)?;
             if queued != 0 {
                 context.count_stall(Stall::on(queue_cause, site), std::mem::take(&mut queued));
             }
@@ -100,13 +105,13 @@ impl Sm {
         &mut self,
         context: &mut Context<impl Observer>,
         index: usize,
+        op: &Op,
         sequence: Sequence,
         now: Cycle,
     ) -> Result<(Cycle, SiteId), DecodeError> {
         let program = context.program;
         let warp = &mut self.warps[index];
         let scoreboard = &self.unit.scoreboard;
-        let op = &program.ops[warp.form as usize];
         let block = &self.blocks[usize::from(program.block_of[index])];
         let slot = match sequence {
             Sequence::CopyGroups => Some(scoreboard.slot(index, sequence, warp.started[sequence as usize])),
@@ -137,13 +142,13 @@ impl Sm {
         &mut self,
         context: &mut Context<impl Observer>,
         index: usize,
-        horizon: Cycle,
-        now: Cycle,
+        op: &Op,
+        (now, horizon): (Cycle, Cycle),
     ) -> Option<Cycle> {
         let program = context.program;
         let (warp, unit) = (&mut self.warps[index], &mut self.unit);
         let scheduler = &mut self.schedulers[usize::from(program.scheduler_of[index])];
-        for step in &program.steps[warp.step as usize..program.ops[warp.form as usize].steps.end as usize] {
+        for step in program.steps_left(warp, op) {
             if step.awaits_memory != 0 || step.awaits_shared != 0 {
                 let [loads, shared_loads, _] = warp.started;
                 let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
@@ -162,7 +167,7 @@ impl Sm {
                 }
             }
             let ready = warp.time;
-            warp.time = program.fetch(&mut self.fetch, warp, ready);
+            warp.time = program.fetch(&mut self.fetch, warp, (op, step), ready);
             if warp.time > horizon {
                 return Some(warp.time);
             }

@@ -49,6 +49,16 @@ pub(super) struct Issued<'a> {
     pub time: Cycle,
 }
 
+/// What of an access is coalesced at once.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    /// Tells the coalescer which lanes it has seen before.
+    shape: Option<u32>,
+    base: u64,
+    lanes: &'a Lanes,
+    width: u8,
+}
+
 impl LoadStoreUnit {
     pub(super) fn new(gpu: &Hardware, sm: u16) -> Self {
         Self {
@@ -65,6 +75,13 @@ impl LoadStoreUnit {
         self.l1.begin_launch(program.gpu, program.l1_lines, &program.program_counters);
         (self.data_banks, self.network, self.constant) = Default::default();
         self.scoreboard = Scoreboard::new(program);
+    }
+
+    /// When the queue before L1 has room, which may be [`Cycle::UNKNOWN`].
+    #[inline]
+    pub(super) fn l1_opens(&self, program: &Program) -> Cycle {
+        let idle = self.l1.idle_from();
+        if idle == Cycle::UNKNOWN { idle } else { idle.earlier_by(program.gpu.sm.memory_queue_cycles) }
     }
 
     /// Reads the rest of the record and executes it. Returns when the unit is through with it, and its site.
@@ -99,7 +116,7 @@ impl LoadStoreUnit {
             context.observer.copy_lands(&destination, wavefronts.taken - wavefronts.ideal);
         }
         let done = match op.action {
-            Action::Global(mode) | Action::Local(mode) => self.access_l1(context, issued, &access, mode),
+            Action::Global(ref mode) | Action::Local(ref mode) => self.access_l1(context, issued, &access, mode),
             Action::Shared(known) => self.access_shared(context, issued, &access, known),
             _ => self.access_constants(context, issued, &access),
         };
@@ -110,60 +127,71 @@ impl LoadStoreUnit {
     fn access_l1(
         &mut self,
         context: &mut Context<impl Observer>,
-        Issued { op, form, warp, slot, now, time, .. }: Issued,
+        issued @ Issued { op, form, warp, slot, time, .. }: Issued,
         access @ &AccessEvent { site, base, lanes, .. }: &AccessEvent,
-        mode: AccessMode,
+        mode: &AccessMode,
     ) -> Cycle {
-        let Context { program, coalescer, counters, observer, .. } = context;
-        let counters = counters.of(site);
-        let geometry = program.geometry;
-        let effect = mode.kind.effect();
         let origin = Origin::of_warp(op.instruction_number, site, warp.index);
-        let mut request = L1Request { mode, origin, load: PendingLoad { slot, ..Default::default() } };
+        let mut request = L1Request { mode: *mode, origin, load: PendingLoad { slot, ..Default::default() } };
         let mut done = time;
-        let stops_in_l1 = mode.kind == AccessKind::Copy && mode.retention != Retention::Never;
-        let mut send = |shape, base, lanes: &Lanes, width| {
-            let (lines, totals) = coalescer.coalesce(shape, base, lanes, (width, effect.detail(), mode.grouping));
-            if totals.lanes == 0 {
-                return;
-            }
-            count_request(counters, mode.kind, totals, geometry.sector_bits);
-            if effect.detail() == Detail::Passes {
-                let passes: u32 = lines.iter().map(|line| u32::from(line.passes)).sum();
-                counters.serialisation.atomics += u64::from(passes.saturating_sub(totals.sectors));
-            }
-            observer.coalesced(access, totals.sectors, lines.iter().map(|own| geometry.rebase(own.line, base)));
-            let misses_before = counters.l1.load.miss;
-            let out = L1Outputs { crossbar: &mut self.crossbar, counters: &mut counters.l1, observer: *observer };
-            let tags_done = self.l1.access(&mut request, (base, lines), time, out);
-            // What a copy has fetched into L1 crosses the banks again on its way to shared memory.
-            let missed = if stops_in_l1 { (counters.l1.load.miss - misses_before) as u32 } else { 0 };
-            let again = (totals.wavefronts * missed).div_ceil(totals.sectors.max(1));
-            done = tags_done.max(self.use_banks(totals.wavefronts + again, now, time));
-        };
-        let shape = op.lanes.is_some().then_some(form);
-        let width = op.instruction.width;
-        let mask = lanes.mask;
+        let whole = Part { shape: op.lanes.is_some().then_some(form), base, lanes, width: op.instruction.width };
         if matches!(op.action, Action::Local(_)) {
+            std::hint::cold_path();
             // Each word of a wide access lies in a line of its own, and takes a request of its own.
-            let (stack, narrow) = (Stack::of(warp), width.min(WORD_BYTES as u8));
-            for offset in (0..u64::from(width)).step_by(WORD_BYTES as usize).map(|byte| base.wrapping_add(byte)) {
+            let (stack, width) = (Stack::of(warp), whole.width.min(WORD_BYTES as u8));
+            for offset in (0..u64::from(whole.width)).step_by(WORD_BYTES as usize).map(|byte| base.wrapping_add(byte)) {
                 let (shape, base, layout) = match lanes.layout.stride() {
-                    Some(0) => (shape, stack.address(0, offset), Layout::strided(WORD_BYTES.into())),
+                    Some(0) => (whole.shape, stack.address(0, offset), Layout::strided(WORD_BYTES.into())),
                     _ => (None, 0, Layout::Offsets(stack.addresses(lanes.layout.addresses(offset)))),
                 };
-                send(shape, base, &Lanes { mask, layout }, narrow);
+                let word = Part { shape, base, lanes: &Lanes { mask: lanes.mask, layout }, width };
+                done = self.send_to_l1(context, &mut request, word, access, issued.now);
             }
         } else {
-            send(shape, base, lanes, width);
+            done = self.send_to_l1(context, &mut request, whole, access, issued.now);
         }
         let PendingLoad { arrives, unanswered, .. } = request.load;
+        let returns_data = mode.kind.effect().returns_data();
         // Nothing need wait for a plain write that went straight through.
-        if unanswered > 0 || effect.returns_data() {
-            let is_fetched = effect.returns_data() && (unanswered > 0 || arrives > Cycle::ZERO);
-            self.complete(slot, (site, is_fetched), done.max(arrives) + program.gpu.l1.latency_cycles, unanswered);
+        if unanswered > 0 || returns_data {
+            let is_fetched = returns_data && (unanswered > 0 || arrives > Cycle::ZERO);
+            let ready = done.max(arrives) + context.program.gpu.l1.latency_cycles;
+            self.complete(slot, (site, is_fetched), ready, unanswered);
         }
         done
+    }
+
+    /// Coalesces a part of an access, and returns when L1's tags and banks are through with it.
+    #[inline(never)]
+    fn send_to_l1(
+        &mut self,
+        Context { program, coalescer, counters, observer, .. }: &mut Context<impl Observer>,
+        request: &mut L1Request,
+        Part { shape, base, lanes, width }: Part,
+        access @ &AccessEvent { site, time, .. }: &AccessEvent,
+        now: Cycle,
+    ) -> Cycle {
+        let AccessMode { kind, grouping, retention, .. } = request.mode;
+        let (counters, geometry, detail) = (counters.of(site), program.geometry, kind.effect().detail());
+        let (lines, totals) = coalescer.coalesce(shape, base, lanes, (width, detail, grouping));
+        if totals.lanes == 0 {
+            return time;
+        }
+        count_request(counters, kind, totals, geometry.sector_bits);
+        if detail == Detail::Passes {
+            let passes: u32 = lines.iter().map(|line| u32::from(line.passes)).sum();
+            counters.serialisation.atomics += u64::from(passes.saturating_sub(totals.sectors));
+        }
+        observer.coalesced(access, totals.sectors, lines.iter().map(|own| geometry.rebase(own.line, base)));
+        let misses_before = counters.l1.load.miss;
+        let out = L1Outputs { crossbar: &mut self.crossbar, counters: &mut counters.l1, observer: *observer };
+        let tags_done = self.l1.access(request, (base, lines), time, out);
+        let mut passes = totals.wavefronts;
+        if kind == AccessKind::Copy && retention != Retention::Never {
+            // What a copy has fetched into L1 crosses the banks again on its way to shared memory.
+            passes += (passes * (counters.l1.load.miss - misses_before) as u32).div_ceil(totals.sectors.max(1));
+        }
+        tags_done.max(self.use_banks(passes, now, time))
     }
 
     /// `known` is its cost, if that is the same wherever its lanes start.

@@ -52,6 +52,7 @@ use super::{
     },
 };
 use crate::{
+    base::bits::ones,
     config::Hardware,
     stats::{BusyCycles, Failure},
 };
@@ -212,15 +213,16 @@ impl Sm {
     pub(super) fn prefetch(&self) {
         self.due.prefetch();
         prefetch_all(&self.schedulers);
-        prefetch_all(&self.warps);
         self.unit.l1.prefetch();
         self.unit.crossbar.prefetch();
     }
 
-    /// Prefetches what its warps point at, once they have arrived.
-    pub(super) fn prefetch_records(&self) {
-        let scoreboard = &self.unit.scoreboard;
-        for (index, warp) in self.warps.iter().enumerate() {
+    /// Prefetches the warps that are due before `end`, and then what they point at.
+    pub(super) fn prefetch_warps(&self, end: Cycle) {
+        let (scoreboard, due) = (&self.unit.scoreboard, self.due.due_before(end));
+        ones(due).for_each(|index| prefetch_all(&self.warps[index..=index]));
+        for index in ones(due) {
+            let warp = &self.warps[index];
             prefetch(warp.reader.ahead().as_ptr());
             let latest_load = warp.started[Sequence::Loads as usize].wrapping_sub(1);
             scoreboard.prefetch(scoreboard.slot(index, Sequence::Loads, latest_load));
@@ -243,7 +245,7 @@ impl Sm {
                 context.work.events += 1;
                 if self.units_due <= due.min(turn) {
                     now = now.max(self.units_due);
-                    self.run_units(context, now);
+                    self.run_units(context, now, due.min(turn).min(limit.earlier_by(1)));
                     continue;
                 }
                 let granted = if turn <= due { self.l1_queue.pop_front() } else { None };
@@ -258,9 +260,10 @@ impl Sm {
         }
     }
 
+    /// No warp has anything to do before `undisturbed_until`.
     #[inline(never)]
-    fn run_units(&mut self, context: &mut Context<impl Observer>, now: Cycle) {
-        self.run_tma(context, now);
+    fn run_units(&mut self, context: &mut Context<impl Observer>, now: Cycle, undisturbed_until: Cycle) {
+        self.run_tma(context, now, undisturbed_until.min(self.inbox.next_arrival()));
         self.receive_signals(context.program, now);
         self.schedule_units();
     }
@@ -281,7 +284,10 @@ impl Sm {
             entries.open_next(&mut warp.reader)?;
             context.work.records += u64::from(warp.fetch(program)?);
             let behind_first = (index - first) as u64 * u64::from(program.gpu.dispatch.warp_cycles);
-            let fetched = program.fetch(&mut self.fetch, warp, time).max(self.warm_from + program.assumed_first_misses);
+            let op = &program.ops[warp.form as usize];
+            let first_step = program.steps_left(warp, op).first();
+            let fetched = first_step.map_or(time, |step| program.fetch(&mut self.fetch, warp, (op, step), time));
+            let fetched = fetched.max(self.warm_from + program.assumed_first_misses);
             warp.restart(placement.time, fetched + behind_first);
             self.due.set(index, warp.time);
         }

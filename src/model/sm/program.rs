@@ -237,16 +237,26 @@ impl<'a> Program<'a> {
         if self.warmth == Warmth::Cold { wait } else { 0 }
     }
 
-    /// When a warp that is ready at `time` has the code and the constants of its next step, if it has one.
+    /// When a warp that is ready at `time` has the code and the constants of its next step, which leads to `op`.
     #[inline(always)]
-    pub(super) fn fetch(&self, unit: &mut FetchUnit, warp: &mut Warp, time: Cycle) -> Cycle {
-        let op = &self.ops[warp.form as usize];
+    pub(super) fn fetch(
+        &self,
+        unit: &mut FetchUnit,
+        warp: &mut Warp,
+        (op, step): (&Op, &TimedStep),
+        time: Cycle,
+    ) -> Cycle {
         // A step can be longer than the cache, so a warp that has waited for one does not ask again.
-        if warp.step == op.steps.end || std::mem::replace(&mut warp.has_fetched_step, true) {
+        if std::mem::replace(&mut warp.has_fetched_step, true) {
             return time;
         }
-        let footprint = op.first_footprint + (warp.step - op.steps.start) as usize;
-        unit.reach(self.gpu, &self.footprints, footprint, &self.steps[warp.step as usize], time)
+        unit.reach(self.gpu, &self.footprints, op.first_footprint + (warp.step - op.steps.start) as usize, step, time)
+    }
+
+    /// Those of a warp's record that it has yet to run.
+    #[inline(always)]
+    pub(super) fn steps_left(&self, warp: &Warp, op: &Op) -> &[TimedStep] {
+        &self.steps[warp.step as usize..op.steps.end as usize]
     }
 
     /// The mean time to get code that the launch has not preloaded.

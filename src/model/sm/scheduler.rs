@@ -9,21 +9,36 @@ use crate::{
 };
 
 /// The mix of instructions changes slowly, so its cost is worked out this seldom.
-const MOST_STEPS_BETWEEN_UPDATES: u64 = 1024;
+const MOST_STEPS_BETWEEN_UPDATES: u32 = 1024;
 
 #[derive(Clone)]
+#[repr(C, align(64))]
 pub(super) struct Scheduler {
     issue: MeteredPort,
-    pipes: [MeteredPort; Class::ALL.len()],
     /// What a cycle of work takes, with the slots that are lost to busy pipes.
     cycle: Span,
-    steps: u64,
-    next_update: u64,
+    steps_to_update: u32,
+    steps_after_update: u32,
+    pipes: [MeteredPort; Class::ALL.len()],
+}
+
+/// Squaring is much quicker than the general way, and the usual exponents are powers of two.
+fn power(mut base: f64, mut exponent: f64) -> f64 {
+    while exponent >= 2.0 {
+        (base, exponent) = (base * base, exponent / 2.0);
+    }
+    if exponent == 1.0 { base } else { libm::pow(base, exponent) }
 }
 
 impl Default for Scheduler {
     fn default() -> Self {
-        Self { issue: MeteredPort::default(), pipes: Default::default(), cycle: Span::CYCLE, steps: 0, next_update: 4 }
+        Self {
+            issue: MeteredPort::default(),
+            pipes: Default::default(),
+            cycle: Span::CYCLE,
+            steps_to_update: 4,
+            steps_after_update: 4,
+        }
     }
 }
 
@@ -31,31 +46,32 @@ impl Scheduler {
     /// Books a step, and returns when it ends behind those booked before it.
     ///
     /// Booking is from the SM's time, not the warp's, which may be a little ahead and would leave a gap.
-    #[inline]
+    #[inline(always)]
     pub(super) fn book(&mut self, config: &SmConfig, step: &TimedStep, now: Cycle) -> Cycle {
-        self.steps += 1;
-        if self.steps == self.next_update {
+        self.steps_to_update -= 1;
+        if self.steps_to_update == 0 {
             self.weigh_mix(config.overlap_exponent);
         }
         self.issue.reserve_slowed(now, step.issue_span, self.cycle);
-        let used = step.pipes.into_iter().zip(step.pipe_spans).take(step.used_pipes.into());
-        used.fold(self.issue.free(), |free, (pipe, span)| {
-            let pipe = &mut self.pipes[usize::from(pipe) % Class::ALL.len()];
+        let mut free = self.issue.free();
+        for &(pipe, span) in &step.pipes[..usize::from(step.used_pipes).min(step.pipes.len())] {
+            let pipe = &mut self.pipes[pipe as usize];
             pipe.reserve_slowed(now, span, self.cycle);
-            free.max(pipe.free())
-        })
+            free = free.max(pipe.free());
+        }
+        free
     }
 
     #[cold]
     fn weigh_mix(&mut self, exponent: f64) {
-        // Floating point has a pipe for every slot.
-        let pipes = Class::ALL.into_iter().zip(self.pipes).filter(|&(class, _)| class != Class::Float);
-        let loads =
-            pipes.map(|(_, pipe)| pipe).chain([self.issue]).map(MeteredPort::busy_cycles).filter(|&load| load > 0);
-        let most = loads.clone().max().unwrap_or(1) as f64;
-        let sum: f64 = loads.map(|load| libm::pow(load as f64 / most, exponent)).sum();
+        let mut loads = self.pipes.map(MeteredPort::busy_cycles);
+        // Floating point has a pipe for every slot, so its load is the issue port's.
+        loads[Class::Float as usize] = self.issue.busy_cycles();
+        let most = loads.into_iter().max().unwrap_or(0) as f64;
+        let sum: f64 = loads.into_iter().filter(|&load| load > 0).map(|load| power(load as f64 / most, exponent)).sum();
         self.cycle = Span::cycles(libm::pow(sum.max(1.0), exponent.recip()));
-        self.next_update += self.steps.min(MOST_STEPS_BETWEEN_UPDATES);
+        self.steps_to_update = self.steps_after_update;
+        self.steps_after_update = (2 * self.steps_after_update).min(MOST_STEPS_BETWEEN_UPDATES);
     }
 
     pub(super) fn count_work(&self, busy: &mut BusyCycles) {

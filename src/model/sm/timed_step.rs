@@ -9,15 +9,14 @@ use crate::{
 const BOOKED_PIPES: usize = 4;
 
 /// A [`Step`] in cycles. A record's last step also issues the record's own instruction.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct TimedStep {
     pub awaits_memory: u64,
     /// Shared memory answers in order, so only the latest awaited load counts. 1 is the latest, 0 none.
     pub awaits_shared: u8,
     /// The pipes that the step keeps busy longest, and for how long.
-    pub pipes: [u8; BOOKED_PIPES],
+    pub pipes: [(Class, Span); BOOKED_PIPES],
     pub used_pipes: u8,
-    pub pipe_spans: [Span; BOOKED_PIPES],
     pub async_tensor_span: Span,
     pub slots: u32,
     pub issue_span: Span,
@@ -75,8 +74,7 @@ pub(super) fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> Tim
         awaits_memory: step.awaits_memory,
         awaits_shared: if step.awaits_shared == 0 { 0 } else { step.awaits_shared.trailing_zeros() as u8 + 1 },
         used_pipes: used.len().min(BOOKED_PIPES) as u8,
-        pipes: pipes.map(|pipe| pipe as u8),
-        pipe_spans: pipes.map(|pipe| Span::cycles(busy(pipe).min(u32::MAX.into()))),
+        pipes: pipes.map(|pipe| (pipe, Span::cycles(busy(pipe).min(u32::MAX.into())))),
         async_tensor_span: Span::cycles(busy(Class::AsyncTensor).min(u32::MAX.into())),
         bank_passes: [Class::Shuffle, Class::System, Class::SkippedAccess]
             .into_iter()

@@ -100,29 +100,34 @@ impl<T> Tma<T> {
     }
 
     /// Offers the request that is due to the crossbar, which says when it had room, or `None` if it has no credit.
-    pub(super) fn send(&mut self, now: Cycle, crossbar: impl FnOnce(Request) -> Option<Cycle>) {
+    /// The same copy's requests that are due by `until` follow, but its last comes alone, since that may end the copy.
+    #[inline(always)]
+    pub(super) fn send(&mut self, mut now: Cycle, until: Cycle, mut crossbar: impl FnMut(Request) -> Option<Cycle>) {
         let Some(Underway { copy, unanswered, done, .. }) = self.copies.get_mut(self.sent - self.ended) else { return };
-        let Some(&LineAccess { line, mask, sectors, partial, passes }) = copy.lines.front() else { return };
-        let (command, reply_to) = match copy.effect {
-            Effect::Read => {
-                while self.reads.pop_if(|read| read.arrives <= now).is_some() {}
-                *unanswered += 1;
-                let read = self.reads.push(Read { arrives: Cycle::UNKNOWN, copy: self.sent });
-                (Command::Read { fill: Fill::default() }, ReplyTo::Tma(read))
+        while let Some(&LineAccess { line, mask, sectors, partial, passes }) = copy.lines.front() {
+            let (command, reply_to) = match copy.effect {
+                Effect::Read => {
+                    while self.reads.pop_if(|read| read.arrives <= now).is_some() {}
+                    *unanswered += 1;
+                    let read = self.reads.push(Read { arrives: Cycle::UNKNOWN, copy: self.sent });
+                    (Command::Read { fill: Fill::default() }, ReplyTo::Tma(read))
+                }
+                Effect::Write => (Command::Write { mask, partial }, ReplyTo::NEW_CREDIT),
+                Effect::Atomic | Effect::Reduction => {
+                    (Command::Atomic { passes, is_float: copy.is_float }, ReplyTo::NEW_CREDIT)
+                }
+            };
+            let Some(room) = crossbar(Request { time: now, line, sectors, command, reply_to, origin: copy.origin })
+            else {
+                return self.lacks_credit = true;
+            };
+            copy.lines.pop_front();
+            self.port.reserve(room, self.request.max(self.sector.times(sectors.count())));
+            *done = self.port.free().max(*done);
+            now = now.max(self.port.free());
+            if now > until || copy.lines.len() == 1 || self.reads.len() >= self.most_reads {
+                return;
             }
-            Effect::Write => (Command::Write { mask, partial }, ReplyTo::NEW_CREDIT),
-            Effect::Atomic | Effect::Reduction => {
-                (Command::Atomic { passes, is_float: copy.is_float }, ReplyTo::NEW_CREDIT)
-            }
-        };
-        let request = Request { time: now, line, sectors, command, reply_to, origin: copy.origin };
-        match crossbar(request) {
-            Some(room) => {
-                copy.lines.pop_front();
-                self.port.reserve(room, self.request.max(self.sector.times(sectors.count())));
-                *done = self.port.free().max(*done);
-            }
-            None => self.lacks_credit = true,
         }
     }
 
@@ -169,7 +174,7 @@ mod tests {
         while let now = tma.next_request()
             && now != Cycle::NEVER
         {
-            tma.send(now, |request| {
+            tma.send(now, Cycle::LATEST, |request| {
                 sent.push(request);
                 Some(now)
             });
@@ -197,7 +202,7 @@ mod tests {
     #[test]
     fn a_write_waits_for_credit_and_ends_when_it_has_left() {
         let mut tma = copying(Effect::Write, 2);
-        tma.send(Cycle(110), |_| None);
+        tma.send(Cycle(110), Cycle(110), |_| None);
         assert_eq!(tma.next_request(), Cycle::UNKNOWN);
         tma.retry_writes();
         assert_eq!((requests(&mut tma).len(), tma.take_ended()), (2, Some(("tile", Cycle(114)))));

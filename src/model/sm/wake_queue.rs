@@ -3,10 +3,16 @@
 use crate::model::types::{Cycle, host_prefetch::prefetch_all};
 
 const WARP_BITS: u32 = 8;
-
+/// Real SMs have no more warps than this, and a fixed depth needs no loop.
+const USUAL_LEAVES: usize = 64;
 const NODES: usize = 2 << WARP_BITS;
 /// The key of a warp that is not due.
 const IDLE: u64 = u64::MAX;
+
+#[inline(always)]
+fn key(time: Cycle, warp: usize) -> u64 {
+    time.0 << WARP_BITS | warp as u64
+}
 
 /// A tournament of (time, warp) keys: each node holds the least key below it, and no update branches.
 pub(super) struct WakeQueue {
@@ -16,7 +22,7 @@ pub(super) struct WakeQueue {
 
 impl WakeQueue {
     pub(super) fn new(warps: usize) -> Self {
-        Self { nodes: Box::new([IDLE; NODES]), leaves: warps.next_power_of_two() }
+        Self { nodes: Box::new([IDLE; NODES]), leaves: warps.next_power_of_two().max(USUAL_LEAVES) }
     }
 
     pub(super) fn prefetch(&self) {
@@ -26,21 +32,34 @@ impl WakeQueue {
     /// Sets when `warp` next runs, which may be [`Cycle::NEVER`].
     #[inline(always)]
     pub(super) fn set(&mut self, warp: usize, time: Cycle) {
-        let mut key = if time == Cycle::NEVER { IDLE } else { time.0 << WARP_BITS | warp as u64 };
-        let mut node = (self.leaves + warp) % NODES;
-        while node > 1 {
+        let mut key = key(time, warp);
+        let mut climb = |node: usize| {
             self.nodes[node % NODES] = key;
             key = key.min(self.nodes[(node ^ 1) % NODES]);
+        };
+        let mut node = self.leaves + warp;
+        while node >= 2 * USUAL_LEAVES {
+            std::hint::cold_path();
+            climb(node);
             node /= 2;
         }
+        (0..USUAL_LEAVES.ilog2()).for_each(|level| climb(node >> level));
         self.nodes[1] = key;
+    }
+
+    /// A bit for each of the first 64 warps that is due before `end`.
+    #[inline(always)]
+    pub(super) fn due_before(&self, end: Cycle) -> u64 {
+        let leaves = &self.nodes[self.leaves..][..USUAL_LEAVES];
+        leaves.iter().rfold(0, |due, &own| 2 * due + u64::from(own < key(end, 0)))
     }
 
     /// The earliest time, and the lowest warp that has it.
     #[inline]
     pub(super) fn first(&self) -> (Cycle, usize) {
         let key = self.nodes[1];
-        (if key == IDLE { Cycle::NEVER } else { Cycle(key >> WARP_BITS) }, key as u8 as usize)
+        // Real times are far below the top bit, so only `NEVER` has it.
+        (Cycle((key as i64 >> WARP_BITS) as u64), key as u8 as usize)
     }
 }
 
