@@ -150,18 +150,18 @@ fn pack(mask: u32, offsets: &[u64; LANES], out: &mut Vec<u8>) {
 fn unpack(mask: u32, input: &mut &[u8]) -> Result<[u64; LANES], DecodeError> {
     let [shift @ ..64, bits @ 1..=64] = varint::take_array(input)? else { return Err(DecodeError::Value) };
     let packed = varint::take_bytes(input, u64::from(mask.count_ones() * u32::from(bits)).div_ceil(8))?;
+    let (bits, kept) = (usize::from(bits), u64::MAX >> (64 - bits));
     let mut padded = [0; 8 * LANES + 16];
     padded[..packed.len()].copy_from_slice(packed);
+    let word = |byte: usize| u64::from_le_bytes(bytemuck::pod_read_unaligned(&padded[byte % (8 * LANES)..][..8]));
     let mut offsets = [0; LANES];
-    let (bits, kept) = (usize::from(bits), u64::MAX >> (64 - bits));
-    for (n, lane) in ones(mask).enumerate() {
-        let at = n * bits;
-        let word = |byte: usize| u64::from_le_bytes(bytemuck::pod_read_unaligned(&padded[byte..byte + 8]));
-        let mut value = word(at / 8) >> (at % 8);
-        if bits > 56 {
-            value |= word(at / 8 + 1) >> 56 << 1 << (63 - at % 8);
-        }
-        offsets[lane % LANES] = (value & kept) << shift;
+    if mask == u32::MAX && bits <= 56 {
+        (0..LANES).for_each(|lane| offsets[lane] = (word(lane * bits / 8) >> (lane * bits % 8) & kept) << shift);
+        return Ok(offsets);
+    }
+    for (lane, at) in ones(mask).zip((0..).step_by(bits)) {
+        let window = u128::from_le_bytes(bytemuck::pod_read_unaligned(&padded[at / 8..][..16]));
+        offsets[lane] = ((window >> (at % 8)) as u64 & kept) << shift;
     }
     Ok(offsets)
 }

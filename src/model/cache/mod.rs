@@ -8,7 +8,7 @@ mod policy_adapter;
 
 use bytemuck::Zeroable;
 pub(super) use policy_adapter::{PolicyAdapter, Use};
-use wide::i16x8;
+use wide::{i8x16, i16x8};
 
 use super::types::{
     Cycle, Line,
@@ -83,14 +83,21 @@ fn is_empty_or_oldest(group: &Group) -> i16x8 {
     i16x8::splat(2).simd_gt(group.ranks)
 }
 
+/// A bit for each way of up to eight groups for which `test` gives all ones.
+#[inline(always)]
+fn ways_where(groups: &[Group], test: impl Fn(&Group) -> i16x8) -> u64 {
+    if let [low, high] = groups {
+        return i8x16::from_i16x16_saturate(bytemuck::cast([test(low), test(high)])).to_bitmask().into();
+    }
+    groups.iter().rfold(0, |mask, group| mask << WAYS_IN_GROUP | u64::from(test(group).to_bitmask()))
+}
+
 /// The first way for which `test` gives all ones and `accept` is true.
 #[inline(always)]
 fn first_way(set: &[Group], test: impl Fn(&Group) -> i16x8, mut accept: impl FnMut(usize) -> bool) -> Option<usize> {
-    let bits = |group: &Group| u64::from(test(group).to_bitmask());
     let mut first = 0;
     for groups in set.chunks(GROUPS_IN_WORD) {
-        let mask = groups.iter().rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(group));
-        for way in ones(mask) {
+        for way in ones(ways_where(groups, &test)) {
             if accept(first + way) {
                 return Some(first + way);
             }
@@ -136,13 +143,13 @@ fn oldest_of_many(set: &[Group], mark: i16, limit: u32) -> Option<usize> {
 
 /// Runs `body` on a set's groups. Where they are as many as usual, the compiler knows their count and needs no loop.
 macro_rules! in_set {
-    ($tags:ident[$set:expr], $chunks:ident, |$groups:ident| $body:expr) => {
+    (&$($mutable:ident)? ($tags:ident, $set:expr), |$groups:ident| $body:expr) => {
         if $tags.groups_in_set == GROUPS {
-            let $groups = $tags.directory.$chunks(GROUPS).nth($set as usize).expect("the set exists");
+            let $groups = &$($mutable)? $tags.directory[$set as usize * GROUPS..($set as usize + 1) * GROUPS];
             $body
         } else {
             std::hint::cold_path();
-            let $groups = $tags.directory.$chunks($tags.groups_in_set).nth($set as usize).expect("the set exists");
+            let $groups = &$($mutable)? $tags.directory[$set as usize * $tags.groups_in_set..][..$tags.groups_in_set];
             $body
         }
     };
@@ -177,8 +184,7 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     #[inline(always)]
     pub(super) fn find(&self, set: u32, line: Line) -> Option<Slot> {
         let holds = |way| self.entries[self.slot(set, way).position as usize].line == line;
-        in_set!(self[set], chunks_exact, |groups| first_way(groups, may_hold(line), holds))
-            .map(|way| self.slot(set, way))
+        in_set!(&(self, set), |groups| first_way(groups, may_hold(line), holds)).map(|way| self.slot(set, way))
     }
 
     /// The first step of prefetching a lookup.
@@ -193,11 +199,10 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     /// The second, once the set has arrived. Returns the position that the lookup will probably find or take.
     #[inline(always)]
     pub(super) fn prefetch_way(&self, set: u32, line: Line) -> usize {
-        let groups = self.directory[set as usize * self.groups_in_set..][..GROUPS].iter();
-        let bits = |lanes: i16x8| u64::from(lanes.to_bitmask());
-        let found = groups.clone().rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(may_hold(line)(group)));
-        let victims = groups.rfold(0, |mask, group| mask << WAYS_IN_GROUP | bits(is_empty_or_oldest(group)));
-        let way = (found | victims << u32::BITS).trailing_zeros() % u32::BITS;
+        let first = set as usize * self.groups_in_set;
+        let groups = &self.directory[first..first + GROUPS];
+        let likely = ways_where(groups, may_hold(line)) | ways_where(groups, is_empty_or_oldest) << u32::BITS;
+        let way = likely.trailing_zeros() % u32::BITS;
         let position = self.slot(set, way as usize).position as usize;
         prefetch_item(self.entries.as_ptr().wrapping_add(position));
         position
@@ -215,7 +220,7 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     #[inline(always)]
     fn promote(&mut self, slot: Slot) {
         let top = self.ways;
-        in_set!(self[slot.set], chunks_exact_mut, |groups| promote(groups, slot.way as usize, top));
+        in_set!(&mut (self, slot.set), |groups| promote(groups, slot.way as usize, top));
     }
 
     /// A set's lines from oldest to newest, unless it has an empty way.
@@ -250,7 +255,7 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     pub(super) fn insert(&mut self, set: u32, line: Line, state: T, now: Cycle) -> (Slot, Option<Entry<T>>) {
         let ways = self.ways;
         let is_random = matches!(self.replacement, Replacement::Random);
-        let (way, old) = in_set!(self[set], chunks_exact_mut, |groups| {
+        let (way, old) = in_set!(&mut (self, set), |groups| {
             let mut way = first_way(groups, is_empty_or_oldest, |_| true).unwrap_or(0);
             if is_random && *rank(groups, way) != 0 {
                 std::hint::cold_path();
@@ -279,7 +284,7 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     /// The lowest-ranked line with `mark` in a slot's set, if at least `limit` have it.
     #[inline(always)]
     pub(super) fn oldest_of_many(&self, Slot { set, .. }: Slot, mark: i16, limit: u32) -> Option<Slot> {
-        in_set!(self[set], chunks_exact, |groups| oldest_of_many(groups, mark, limit)).map(|way| self.slot(set, way))
+        in_set!(&(self, set), |groups| oldest_of_many(groups, mark, limit)).map(|way| self.slot(set, way))
     }
 
     /// Every line with a mark.

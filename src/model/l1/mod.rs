@@ -22,6 +22,8 @@ use crate::{
     stats::L1Counters,
 };
 
+const SETS_AHEAD: usize = 8;
+
 /// One warp's access.
 #[derive(Clone, Copy)]
 pub(super) struct L1Request {
@@ -146,13 +148,6 @@ impl L1 {
         self.mshrs.prefetch();
     }
 
-    /// Lets the host's cache misses for a warp's lines overlap.
-    #[inline(always)]
-    fn prefetch_lines(&self, base: u64, accesses: &[LineAccess]) {
-        let lines = accesses.iter().map(|access| self.settings.geometry.rebase(access.line, base));
-        lines.for_each(|line| self.tags.prefetch_set(self.settings.set(line)));
-    }
-
     /// When the pipeline has done all that it was given, which is [`Cycle::UNKNOWN`] while it is stopped.
     #[inline]
     pub(super) fn idle_from(&self) -> Cycle {
@@ -171,31 +166,38 @@ impl L1 {
         let Settings { geometry, tag_lookup, least_request, .. } = self.settings;
         let now = self.pipeline.reserve(at, tag_lookup.times(accesses.len() as u32).max(least_request));
         self.mshrs.retire(now);
-        if accesses.len() > 2 {
-            self.prefetch_lines(base, accesses);
-        }
         let effect = request.mode.kind.effect();
         let sectors;
         if self.settings.mshr.kind == MshrKind::Sector && effect == Effect::Read {
             sectors = split_into_sectors(accesses);
             accesses = &sectors;
         }
-        let placed = |access: &LineAccess| LineAccess { line: geometry.rebase(access.line, base), ..*access };
         if self.backlog.is_empty() {
             (self.is_short_of_mshrs, self.instruction_fetch) = (false, self.mshrs.no_fetch());
             let mut transaction = Transaction { l1: self, out, request, now };
             // Choosing outside the loop keeps each loop small.
             let done = match effect {
-                Effect::Read => accesses.iter().take_while(|own| transaction.read(placed(own)).is_ok()).count(),
-                Effect::Write => accesses.iter().take_while(|own| transaction.write(placed(own)).is_ok()).count(),
-                _ => accesses.iter().take_while(|own| transaction.process(effect, placed(own)).is_ok()).count(),
+                Effect::Read => transaction.in_turn(
+                    base,
+                    accesses,
+                    #[inline(always)]
+                    |this, access, set| this.read(access, set),
+                ),
+                Effect::Write => transaction.in_turn(
+                    base,
+                    accesses,
+                    #[inline(always)]
+                    |this, access, set| this.write(access, set),
+                ),
+                Effect::Atomic | Effect::Reduction => transaction.in_turn(base, accesses, Transaction::atomic),
             };
             transaction.finish();
             accesses = &accesses[done..];
         }
         for access in accesses {
             let load = PendingLoad { slot: request.load.slot, ..PendingLoad::default() };
-            self.backlog.push_back((L1Request { load, ..*request }, placed(access)));
+            let access = LineAccess { line: geometry.rebase(access.line, base), ..*access };
+            self.backlog.push_back((L1Request { load, ..*request }, access));
             request.load.unanswered += 1;
         }
         self.pipeline.free()
@@ -256,13 +258,39 @@ fn split_into_sectors(accesses: &[LineAccess]) -> Vec<LineAccess> {
 }
 
 impl<O: Observer> Transaction<'_, O> {
+    /// Takes lines, which are counted from that of `base`, until one stops the pipeline. Returns how many it has done.
+    #[inline(always)]
+    fn in_turn(
+        &mut self,
+        base: u64,
+        accesses: &[LineAccess],
+        process: impl Fn(&mut Self, LineAccess, u32) -> Result<(), Stopped>,
+    ) -> usize {
+        let geometry = self.l1.settings.geometry;
+        // Each line's set is prefetched some lines before its turn, so that the host's cache misses overlap.
+        let (mut sets, mut prefetched) = ([0; SETS_AHEAD], 0);
+        for (turn, access) in accesses.iter().enumerate() {
+            while let Some(ahead) = accesses.get(prefetched).filter(|_| prefetched < turn + SETS_AHEAD) {
+                let set = self.l1.settings.set(geometry.rebase(ahead.line, base));
+                self.l1.tags.prefetch_set(set);
+                (sets[prefetched % SETS_AHEAD], prefetched) = (set, prefetched + 1);
+            }
+            let access = LineAccess { line: geometry.rebase(access.line, base), ..*access };
+            if process(self, access, sets[turn % SETS_AHEAD]).is_err() {
+                return turn;
+            }
+        }
+        accesses.len()
+    }
+
     /// Changes nothing but `now` and the counts of stalls if it stops.
-    #[inline(never)]
+    #[inline(always)]
     fn process(&mut self, effect: Effect, access: LineAccess) -> Result<(), Stopped> {
+        let set = self.l1.settings.set(access.line);
         match effect {
-            Effect::Read => self.read(access),
-            Effect::Write => self.write(access),
-            Effect::Atomic | Effect::Reduction => self.atomic(access),
+            Effect::Read => self.read(access, set),
+            Effect::Write => self.write(access, set),
+            Effect::Atomic | Effect::Reduction => self.atomic(access, set),
         }
     }
 

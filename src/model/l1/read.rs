@@ -15,8 +15,11 @@ use crate::{
 
 impl<O: Observer> Transaction<'_, O> {
     #[inline(always)]
-    pub(super) fn read(&mut self, LineAccess { line, sectors: wanted, .. }: LineAccess) -> Result<(), Stopped> {
-        let set = self.l1.settings.set(line);
+    pub(super) fn read(
+        &mut self,
+        LineAccess { line, sectors: wanted, .. }: LineAccess,
+        set: u32,
+    ) -> Result<(), Stopped> {
         if self.request.mode.retention != Retention::Never
             && let Some(slot) = self.l1.tags.find(set, line)
         {

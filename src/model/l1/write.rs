@@ -17,10 +17,9 @@ const DIRTY: i16 = 1;
 
 impl<O: Observer> Transaction<'_, O> {
     #[inline(always)]
-    pub(super) fn write(&mut self, mut access: LineAccess) -> Result<(), Stopped> {
+    pub(super) fn write(&mut self, mut access: LineAccess, set: u32) -> Result<(), Stopped> {
         self.await_credit()?;
         let (line, whole) = (access.line, access.sectors & !access.partial);
-        let set = self.l1.settings.set(line);
         let slot = match self.l1.tags.find(set, line) {
             Some(slot) if self.request.mode.retention == Retention::Never => {
                 self.evict(slot);
@@ -62,7 +61,11 @@ impl<O: Observer> Transaction<'_, O> {
 
     /// Atomics run in L2, so a line that they touch leaves L1.
     #[inline(always)]
-    pub(super) fn atomic(&mut self, LineAccess { line, sectors, passes, .. }: LineAccess) -> Result<(), Stopped> {
+    pub(super) fn atomic(
+        &mut self,
+        LineAccess { line, sectors, passes, .. }: LineAccess,
+        set: u32,
+    ) -> Result<(), Stopped> {
         let fetch = if self.request.mode.kind.effect().returns_data() {
             let related = self.await_entry(self.l1.mshrs.no_fetch())?;
             Some(self.allocate_fetch(related, Sectors::NONE))
@@ -70,7 +73,7 @@ impl<O: Observer> Transaction<'_, O> {
             self.await_credit()?;
             None
         };
-        if let Some(slot) = self.l1.tags.find(self.l1.settings.set(line), line) {
+        if let Some(slot) = self.l1.tags.find(set, line) {
             self.evict(slot);
         }
         self.out.counters.atomic_sectors += u64::from(sectors.count());

@@ -102,16 +102,22 @@ impl<O: Observer> Transaction<'_, O> {
         state.dirty |= request.sectors;
         let after = marks(state.dirty, state.valid);
         self.l2.tags.set_marks(slot, after);
-        let mut done = now;
-        for (mark, limit) in [(PARTLY_WRITTEN, self.l2.most_partly_written), (DIRTY, self.l2.most_dirty)] {
-            if after & !before & mark != 0
-                && let Some(oldest) = self.l2.tags.oldest_of_many(slot, mark, limit + 1)
-            {
-                let dirty = self.l2.mark_clean(oldest);
-                done = done.max(self.write_back(oldest, dirty));
-            }
+        let (new, mut done) = (after & !before, now);
+        if new & PARTLY_WRITTEN != 0 {
+            done = self.clean_beyond(slot, PARTLY_WRITTEN, self.l2.most_partly_written);
+        }
+        if new & DIRTY != 0 {
+            done = done.max(self.clean_beyond(slot, DIRTY, self.l2.most_dirty));
         }
         done
+    }
+
+    /// Writes back the oldest line with `mark` in a slot's set, if more than `limit` have it.
+    #[inline(always)]
+    fn clean_beyond(&mut self, slot: Slot, mark: i16, limit: u32) -> Cycle {
+        let Some(oldest) = self.l2.tags.oldest_of_many(slot, mark, limit + 1) else { return self.now };
+        let dirty = self.l2.mark_clean(oldest);
+        self.write_back(oldest, dirty)
     }
 
     /// Returns when DRAM has taken the line that was in `slot`.

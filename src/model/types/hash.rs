@@ -8,16 +8,19 @@ pub(crate) fn scatter(unit: u64, most: u32) -> u64 {
     ((mix(unit + 1) >> 32) * (u64::from(most) + 1)) >> 32
 }
 
-/// Divides by one number without the processor's slow division.
+/// Divides values below 2 to the 63 by one number, without the processor's slow division.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FastDivisor {
     count: u64,
+    /// Rounded up, and scaled by 63 and `shift` bits. That is exact for all such values (Granlund and Montgomery).
     reciprocal: u64,
+    shift: u32,
 }
 
 impl FastDivisor {
     pub(crate) fn new(count: u64) -> Self {
-        Self { count, reciprocal: u64::MAX / count }
+        let shift = count.next_power_of_two().ilog2();
+        Self { count, reciprocal: (1u128 << (63 + shift)).div_ceil(count.into()) as u64, shift }
     }
 
     pub(crate) fn count(self) -> u64 {
@@ -26,11 +29,8 @@ impl FastDivisor {
 
     #[inline]
     pub(crate) fn divide(self, value: u64) -> (u64, u64) {
-        // The estimate is at most one too low.
-        let quotient = ((u128::from(value) * u128::from(self.reciprocal)) >> 64) as u64;
-        let remainder = value - quotient * self.count;
-        let over = u64::from(remainder >= self.count);
-        (quotient + over, remainder - over * self.count)
+        let quotient = ((u128::from(2 * value) * u128::from(self.reciprocal)) >> 64) as u64 >> self.shift;
+        (quotient, value - quotient * self.count)
     }
 
     /// A number below the divisor that looks random.
@@ -71,7 +71,7 @@ mod tests {
         #![proptest_config(crate::base::seeded(512))]
 
         #[test]
-        fn division_is_exact(value: u64, shift in 0..64u32, count in 1..1u64 << 25) {
+        fn division_is_exact(value: u64, shift in 1..64u32, count in 1..1u64 << 25) {
             let value = value >> shift;
             prop_assert_eq!(FastDivisor::new(count).divide(value), (value / count, value % count));
         }
