@@ -35,7 +35,12 @@ pub(super) fn take(input: &mut &[u8]) -> Result<u64, DecodeError> {
 
 #[inline(always)]
 pub(super) fn take_signed(input: &mut &[u8]) -> Result<i64, DecodeError> {
-    take(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    take(input).map(signed)
+}
+
+#[inline(always)]
+pub(super) fn signed(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }
 
 pub(super) fn take_bytes<'a>(input: &mut &'a [u8], length: u64) -> Result<&'a [u8], DecodeError> {

@@ -84,13 +84,26 @@ impl WarpReader {
         value
     }
 
+    /// Most numbers take one byte or two.
+    #[inline(always)]
+    fn number(&mut self) -> Result<u64, DecodeError> {
+        let at = self.at as usize;
+        let (value, bytes) = match (self.piece.get(at), self.piece.get(at + 1)) {
+            (Some(&only @ ..0x80), _) => (only.into(), 1),
+            (Some(&low), Some(&high @ ..0x80)) => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+            _ => return self.read(varint::take),
+        };
+        self.at += bytes;
+        Ok(value)
+    }
+
     /// The next record's form, unchecked against the table, or `None` at the warp's end.
     #[inline(always)]
     pub(crate) fn next_form(&mut self, file: &[u8]) -> Result<Option<usize>, DecodeError> {
         if self.at as usize == self.piece.len() && (self.later.is_none() || !self.next_piece(file)?) {
             return Ok(None);
         }
-        let tag = self.read(varint::take)? as usize;
+        let tag = self.number()? as usize;
         self.tag = tag as u32;
         Ok(Some(tag / ANCHORS))
     }
@@ -109,7 +122,7 @@ impl WarpReader {
 
     #[inline(always)]
     pub(crate) fn base(&mut self) -> Result<u64, DecodeError> {
-        let distance = self.read(varint::take_signed)?;
+        let distance = varint::signed(self.number()?);
         let anchor = &mut self.anchors[self.tag as usize % ANCHORS];
         *anchor = anchor.wrapping_add_signed(distance);
         Ok(self

@@ -159,10 +159,18 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
     const IS_SET_BY_SET: bool = GROUPS == 1;
 
     pub(super) fn new(sets: usize, ways: usize, replacement: Replacement) -> Self {
-        let groups_in_set = ways.div_ceil(WAYS_IN_GROUP).max(GROUPS);
-        let directory = bytemuck::zeroed_vec(sets * groups_in_set);
-        let entries = bytemuck::zeroed_vec(sets * ways);
-        Self { directory, entries, sets, ways, groups_in_set, replacement }
+        let mut tags = Self { directory: Vec::new(), entries: Vec::new(), sets, ways, groups_in_set: 0, replacement };
+        tags.reset(sets, ways);
+        tags
+    }
+
+    /// Empties it, and gives it another shape. No entry is read before it is written, so the old ones can stay.
+    pub(super) fn reset(&mut self, sets: usize, ways: usize) {
+        (self.sets, self.ways, self.groups_in_set) = (sets, ways, ways.div_ceil(WAYS_IN_GROUP).max(GROUPS));
+        self.directory = bytemuck::zeroed_vec(sets * self.groups_in_set);
+        if self.entries.len() < sets * ways {
+            self.entries = bytemuck::zeroed_vec(sets * ways);
+        }
     }
 
     fn set_mut(&mut self, set: u32) -> &mut [Group] {

@@ -64,7 +64,7 @@ impl Channel {
     /// A real controller reorders its queue to keep the bus busy. To stand for that, each resource is booked from the
     /// time of arrival, and the transfer starts when the slowest of them allows. The controller also
     /// gathers writes into batches, which reads have to wait out. A read is charged the mean of that wait.
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule(
         &mut self,
         timing: &Timing,

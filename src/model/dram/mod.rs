@@ -92,7 +92,7 @@ impl Dram {
     }
 
     /// Returns when it starts.
-    #[inline]
+    #[inline(always)]
     fn transfer(
         &mut self,
         DramAddress { channel, bank, row }: DramAddress,

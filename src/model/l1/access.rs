@@ -87,6 +87,8 @@ impl Retention {
 }
 
 #[derive(Clone, Copy, Debug)]
+// Aligned, so that it is copied in whole words.
+#[repr(align(8))]
 pub(crate) struct AccessMode {
     pub kind: AccessKind,
     pub grouping: Grouping,

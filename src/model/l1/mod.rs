@@ -138,7 +138,7 @@ impl L1 {
     pub(super) fn begin_launch(&mut self, gpu: &Hardware, lines: u32, program_counters: &Arc<[Option<u64>]>) {
         let (config, sets) = (&gpu.l1, lines / gpu.l1.ways);
         self.settings.sets = FastDivisor::new(sets.into());
-        self.tags = TagArray::new(sets as usize, config.ways as usize, config.replacement);
+        self.tags.reset(sets as usize, config.ways as usize);
         self.policy = PolicyAdapter::new(gpu, config.replacement);
         self.policy.iter_mut().for_each(|policy| policy.program_counters = program_counters.clone());
         self.is_short_of_mshrs = false;

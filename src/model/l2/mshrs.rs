@@ -1,6 +1,6 @@
 //! A slice's MSHR entries, which bound the lines that it can be fetching.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::cmp::Reverse;
 
 use crate::model::types::{Cycle, Ring};
 
@@ -8,15 +8,17 @@ use crate::model::types::{Cycle, Ring};
 #[derive(Default)]
 pub(super) struct SliceMshrs {
     in_order_of_start: Ring<Cycle>,
-    /// Those that were still busy when they were the oldest.
-    passed_over: BinaryHeap<Reverse<Cycle>>,
+    /// None of those ends before this.
+    earliest: Cycle,
+    /// Those that were there when the oldest was still busy. The last ends first.
+    in_order_of_end: Vec<Cycle>,
 }
 
 impl SliceMshrs {
     /// Takes one of `entries`, and returns when it is free.
     #[inline(always)]
     pub(super) fn allocate(&mut self, entries: u32, now: Cycle) -> Cycle {
-        let has_unused = self.in_order_of_start.len() + (self.passed_over.len() as u32) < entries;
+        let has_unused = self.in_order_of_start.len() + (self.in_order_of_end.len() as u32) < entries;
         if has_unused || self.in_order_of_start.pop_if(|&end| end <= now).is_some() {
             now
         } else {
@@ -24,30 +26,31 @@ impl SliceMshrs {
         }
     }
 
+    /// A new fetch ends long after the earliest, so one sort serves many.
     #[inline(never)]
     fn take_first(&mut self, now: Cycle) -> Cycle {
-        while self.passed_over.peek().is_none_or(|first| first.0 > now)
-            && let Some(end) = self.in_order_of_start.pop_if(|_| true)
-        {
-            self.passed_over.push(Reverse(end));
+        if self.in_order_of_end.last().is_none_or(|&first| first > now.max(self.earliest)) {
+            self.in_order_of_end.extend(std::iter::from_fn(|| self.in_order_of_start.pop_if(|_| true)));
+            self.in_order_of_end.sort_unstable_by_key(|&end| Reverse(end));
+            self.earliest = Cycle::NEVER;
         }
-        self.passed_over.pop().map_or(now, |first| first.0.max(now))
+        self.in_order_of_end.pop().map_or(now, |first| first.max(now))
     }
 
     /// Gives back the entry that was last taken.
     #[inline(always)]
     pub(super) fn release_at(&mut self, end: Cycle) {
         self.in_order_of_start.push(end);
+        self.earliest = self.earliest.min(end);
     }
 
     pub(super) fn used(&mut self, now: Cycle) -> u32 {
+        let ends = &mut self.in_order_of_end;
         while let Some(end) = self.in_order_of_start.pop_if(|_| true) {
-            self.passed_over.push(Reverse(end));
+            ends.insert(ends.partition_point(|&other| other > end), end);
         }
-        while self.passed_over.peek().is_some_and(|first| first.0 <= now) {
-            self.passed_over.pop();
-        }
-        self.passed_over.len() as u32
+        ends.truncate(ends.partition_point(|&end| end > now));
+        ends.len() as u32
     }
 }
 

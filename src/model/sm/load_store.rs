@@ -145,10 +145,10 @@ impl LoadStoreUnit {
                     _ => (None, 0, Layout::Offsets(stack.addresses(lanes.layout.addresses(offset)))),
                 };
                 let word = Part { shape, base, lanes: &Lanes { mask: lanes.mask, layout }, width };
-                done = self.send_to_l1(context, &mut request, word, access, issued.now);
+                done = self.send_to_l1(context, (&mut request, mode), word, access, issued.now);
             }
         } else {
-            done = self.send_to_l1(context, &mut request, whole, access, issued.now);
+            done = self.send_to_l1(context, (&mut request, mode), whole, access, issued.now);
         }
         let PendingLoad { arrives, unanswered, .. } = request.load;
         let returns_data = mode.kind.effect().returns_data();
@@ -166,12 +166,12 @@ impl LoadStoreUnit {
     fn send_to_l1(
         &mut self,
         Context { program, coalescer, counters, observer, .. }: &mut Context<impl Observer>,
-        request: &mut L1Request,
+        (request, mode): (&mut L1Request, &AccessMode),
         Part { shape, base, lanes, width }: Part,
         access @ &AccessEvent { site, time, .. }: &AccessEvent,
         now: Cycle,
     ) -> Cycle {
-        let AccessMode { kind, grouping, retention, .. } = request.mode;
+        let AccessMode { kind, grouping, retention, .. } = *mode;
         let (counters, geometry, detail) = (counters.of(site), program.geometry, kind.effect().detail());
         let (lines, totals) = coalescer.coalesce(shape, base, lanes, (width, detail, grouping));
         if totals.lanes == 0 {

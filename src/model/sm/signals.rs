@@ -10,7 +10,7 @@ use crate::{
         types::{Arrival, BlockSlot, Cycle, Message, Signal, StallCause},
     },
     stats::Failure,
-    trace::{ClusterAddress, Mbarrier, Space},
+    trace::{ClusterAddress, LANES, Mbarrier, Space},
 };
 
 /// The signals on their way to an SM's blocks, by time and then in the order of their sending.
@@ -100,7 +100,8 @@ impl Sm {
         let slot = usize::from(program.block_of[index]);
         let (base, lanes) = op.read_lanes(&mut warp.reader)?;
         let addresses = lanes.layout.addresses(base);
-        let addresses = Vec::from_iter(ones(lanes.mask).map(|lane| ClusterAddress(addresses[lane] as u32)));
+        let mut active = [ClusterAddress(0); LANES];
+        active.iter_mut().zip(ones(lanes.mask)).for_each(|(own, lane)| *own = ClusterAddress(addresses[lane] as u32));
         let mut groups = 0..0;
         if let Mbarrier::ArriveAfterCopies { .. } = action {
             let end = warp.start(Sequence::CopyGroups) + 1;
@@ -108,7 +109,7 @@ impl Sm {
                 .max(end.saturating_sub(program.gpu.sm.copy_groups))..end;
         }
         let mut must_wait = false;
-        for same in addresses.chunk_by(|a, b| a == b) {
+        for same in active[..lanes.mask.count_ones() as usize].chunk_by(|a, b| a == b) {
             let (offset, block) = (same[0].offset(), &mut self.blocks[slot]);
             let signal = |arrivals: u32, bytes: i32, drops| {
                 let count = arrivals.saturating_mul(same.len() as u32);
