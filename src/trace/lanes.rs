@@ -23,7 +23,7 @@ pub(crate) enum Layout {
 }
 
 impl Layout {
-    pub(crate) fn strided(stride: i64) -> Self {
+    pub(crate) const fn strided(stride: i64) -> Self {
         Self::Rows { stride, pitch: 0, row_bits: WARP_BITS }
     }
 
@@ -66,6 +66,8 @@ impl Layout {
 }
 
 impl Lanes {
+    pub(crate) const NONE: Self = Self { mask: 0, layout: Layout::strided(0) };
+
     /// The base address and the most regular shape that give the active lanes these addresses.
     pub(crate) fn fit(mask: u32, addresses: &[u64; LANES]) -> (u64, Self) {
         let distance = |from: usize, to: usize| addresses[to].wrapping_sub(addresses[from]) as i64;
@@ -113,19 +115,28 @@ impl Lanes {
         }
     }
 
-    #[inline]
     pub(crate) fn decode(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        let mut lanes = Self::NONE;
+        lanes.decode_in_place(input).map(|()| lanes)
+    }
+
+    /// Spares the copying of a large result.
+    pub(crate) fn decode_in_place(&mut self, input: &mut &[u8]) -> Result<(), DecodeError> {
         let [head] = varint::take_array(input)?;
-        let mask = if head & PARTIAL_MASK == 0 { u32::MAX } else { u32::from_le_bytes(varint::take_array(input)?) };
-        let layout = match head & !PARTIAL_MASK {
-            SCATTERED => Layout::Offsets(unpack(mask, input)?),
-            WARP_BITS => Layout::strided(varint::take_signed(input)?),
+        self.mask = if head & PARTIAL_MASK == 0 { u32::MAX } else { u32::from_le_bytes(varint::take_array(input)?) };
+        match head & !PARTIAL_MASK {
+            SCATTERED => self.layout = Layout::Offsets([0; LANES]),
+            WARP_BITS => self.layout = Layout::strided(varint::take_signed(input)?),
             row_bits @ ..WARP_BITS => {
-                Layout::Rows { stride: varint::take_signed(input)?, pitch: varint::take_signed(input)?, row_bits }
+                let stride = varint::take_signed(input)?;
+                self.layout = Layout::Rows { stride, pitch: varint::take_signed(input)?, row_bits };
             }
             _ => return Err(DecodeError::Value),
-        };
-        Ok(Self { mask, layout })
+        }
+        match &mut self.layout {
+            Layout::Offsets(offsets) => unpack(self.mask, input, offsets),
+            Layout::Rows { .. } => Ok(()),
+        }
     }
 }
 
@@ -147,21 +158,20 @@ fn pack(mask: u32, offsets: &[u64; LANES], out: &mut Vec<u8>) {
     out.extend(&held.to_le_bytes()[..held_bits.div_ceil(8) as usize]);
 }
 
-fn unpack(mask: u32, input: &mut &[u8]) -> Result<[u64; LANES], DecodeError> {
+fn unpack(mask: u32, input: &mut &[u8], offsets: &mut [u64; LANES]) -> Result<(), DecodeError> {
     let [shift @ ..64, bits @ 1..=64] = varint::take_array(input)? else { return Err(DecodeError::Value) };
     let packed = varint::take_bytes(input, u64::from(mask.count_ones() * u32::from(bits)).div_ceil(8))?;
     let (bits, kept) = (usize::from(bits), u64::MAX >> (64 - bits));
     let mut padded = [0; 8 * LANES + 16];
     padded[..packed.len()].copy_from_slice(packed);
     let word = |byte: usize| u64::from_le_bytes(bytemuck::pod_read_unaligned(&padded[byte % (8 * LANES)..][..8]));
-    let mut offsets = [0; LANES];
     if mask == u32::MAX && bits <= 56 {
         (0..LANES).for_each(|lane| offsets[lane] = (word(lane * bits / 8) >> (lane * bits % 8) & kept) << shift);
-        return Ok(offsets);
+        return Ok(());
     }
     for (lane, at) in ones(mask).zip((0..).step_by(bits)) {
         let window = u128::from_le_bytes(bytemuck::pod_read_unaligned(&padded[at / 8..][..16]));
         offsets[lane] = ((window >> (at % 8)) as u64 & kept) << shift;
     }
-    Ok(offsets)
+    Ok(())
 }

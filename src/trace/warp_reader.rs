@@ -151,6 +151,11 @@ impl WarpReader {
         self.read(Lanes::decode)
     }
 
+    #[inline]
+    pub(crate) fn lanes_into(&mut self, lanes: &mut Lanes) -> Result<(), DecodeError> {
+        self.read(|input| lanes.decode_in_place(input))
+    }
+
     pub(crate) fn destination(&mut self) -> Result<(u64, Lanes), DecodeError> {
         Ok((self.read(varint::take)?, self.lanes()?))
     }

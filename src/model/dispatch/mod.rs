@@ -17,11 +17,25 @@ use crate::{
 };
 
 /// A slot for a block on an SM, and a time at which it is free or filled.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Placement {
     pub time: Cycle,
     pub sm: u16,
     pub slot: u16,
+}
+
+impl Placement {
+    const BITS: u32 = 11;
+
+    /// One word compares without branches. It orders by time, then SM, then slot.
+    fn pack(self) -> u64 {
+        (self.time.0.min(Cycle::LATEST.0) << Self::BITS | u64::from(self.sm)) << Self::BITS | u64::from(self.slot)
+    }
+
+    fn unpack(word: u64) -> Self {
+        let field = |position: u32| (word >> (position * Self::BITS)) as u16 % (1 << Self::BITS);
+        Self { time: Cycle(word >> (2 * Self::BITS)), sm: field(1), slot: field(0) }
+    }
 }
 
 /// A block, and where and when it starts.
@@ -79,7 +93,8 @@ pub(crate) struct Dispatcher<'a> {
     gpu: &'a Hardware,
     launch: &'a Launch,
     blocks: BlockQueue<'a>,
-    free: BinaryHeap<Reverse<Placement>>,
+    /// Packed placements.
+    free: BinaryHeap<Reverse<u64>>,
     /// Only for a launch with clusters.
     clusters: Option<(ClusterReader, FreeSlots)>,
     /// Takes note of one block's end at a time.
@@ -157,7 +172,11 @@ impl<'a> Dispatcher<'a> {
                 let (sm, slot) = slots[rank as usize];
                 // Two blocks of one cluster on one SM do not wait for each other.
                 self.sm_free[usize::from(sm)] = time;
-                start(self.assign(Placement { time, sm, slot }, block, Membership { rank, blocks: blocks.clone() }));
+                start(self.assign(
+                    Placement { time, sm, slot },
+                    block,
+                    Membership { rank, blocks: Some(blocks.clone()) },
+                ));
             }
         }
         Ok(())
@@ -183,18 +202,23 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub(crate) fn release(&mut self, placement: Placement) {
-        self.free.push(Reverse(placement));
+        self.free.push(Reverse(placement.pack()));
     }
 
     /// Refills the slots that were free before `end`, in order of time and then SM.
     pub(crate) fn refill(&mut self, end: Cycle, mut start: impl FnMut(Assignment)) -> Result<(), DecodeError> {
         let interval = Span::cycles(1.0 / self.gpu.dispatch.blocks_per_cycle);
-        while let Some(&Reverse(placement)) = self.free.peek().filter(|placement| placement.0.time < end) {
+        while let Some(placement) = self.first_free().filter(|placement| placement.time < end) {
             self.free.pop();
             let time = self.port.reserve(placement.time, interval) + self.gpu.dispatch.latency_cycles;
             self.fill(Placement { time, ..placement }, &mut start)?;
         }
         Ok(())
+    }
+
+    /// Decodes blocks before they are needed. It changes no result, and can go on while the SMs run.
+    pub(crate) fn read_ahead(&mut self) {
+        self.blocks.read_ahead();
     }
 
     /// Gives a sampler the snapshot that it may want after an epoch. Returns whether the launch goes on.
@@ -219,6 +243,10 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub(crate) fn next_event(&self) -> Cycle {
-        self.free.peek().map_or(Cycle::NEVER, |placement| placement.0.time)
+        self.first_free().map_or(Cycle::NEVER, |placement| placement.time)
+    }
+
+    fn first_free(&self) -> Option<Placement> {
+        self.free.peek().map(|first| Placement::unpack(first.0))
     }
 }

@@ -114,7 +114,7 @@ impl<O: Observer> Epochs<'_, '_, O> {
         for round in 1.. {
             let end = start + epoch;
             *now = ending.settled.max(end);
-            let requests = self.run_sms(start..end, &mut senders)?;
+            let requests = self.run_sms(start..end, &mut senders, dispatcher)?;
             let mut next = Cycle::NEVER;
             if requests == 0 {
                 self.sms.dispatch(dispatcher, end)?;
@@ -153,7 +153,12 @@ impl<O: Observer> Epochs<'_, '_, O> {
     }
 
     /// Returns how many requests they have sent, and leaves in `senders` which workers have.
-    fn run_sms(&mut self, epoch: Range<Cycle>, senders: &mut Vec<usize>) -> Result<u64, Failure> {
+    fn run_sms(
+        &mut self,
+        epoch: Range<Cycle>,
+        senders: &mut Vec<usize>,
+        dispatcher: &mut Dispatcher,
+    ) -> Result<u64, Failure> {
         // A quiet epoch can be followed by one in which all SMs wake together.
         let due = self.sms.all.iter().filter(|worker| worker.next_event() < epoch.end).count();
         let sms_due = due.saturating_sub(1) * self.sms.sms_per_worker;
@@ -162,7 +167,7 @@ impl<O: Observer> Epochs<'_, '_, O> {
             self.sms.events.max(sms_due as u64) >= EVENTS_FOR_THREADS,
             (&mut self.sms.all, self.requests),
             |worker, outbox| worker.run(epoch.clone(), responses, outbox),
-            || {},
+            || dispatcher.read_ahead(),
         );
         senders.clear();
         let mut requests = 0;

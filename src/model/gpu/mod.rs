@@ -40,7 +40,7 @@ const SURELY_AVAILABLE_BYTES: u64 = 256 << 20;
 /// Fewer records are run sooner than threads can be started.
 const RECORDS_FOR_THREADS: u64 = 4096;
 /// With several, a thread that is done early can take one from a thread that is not.
-const SM_WORKERS_FOR_THREAD: usize = 3;
+const SM_WORKERS_FOR_THREAD: usize = 5;
 
 /// What one launch did.
 pub(crate) struct LaunchStats {

@@ -97,12 +97,16 @@ impl<'a, O: Observer> SmWorker<'a, O> {
             return;
         }
         let mut responses = outbox.exchange(self.index, served);
-        for assignment in std::mem::take(&mut self.dispatched) {
+        let mut dispatched = std::mem::take(&mut self.dispatched);
+        for assignment in dispatched.drain(..) {
             self.sm_due_at(assignment.placement.sm, assignment.placement.time).take_block(assignment);
         }
-        for message in std::mem::take(&mut self.messages) {
+        self.dispatched = dispatched;
+        for position in 0..self.messages.len() {
+            let message = self.messages[position];
             self.sm_due_at(message.to.sm, message.arrives).take_message(message);
         }
+        self.messages.clear();
         self.next_event = Cycle::NEVER;
         for position in 0..self.sms.len() {
             if is_busy {

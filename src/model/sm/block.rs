@@ -30,8 +30,8 @@ pub(super) struct ResidentBlock {
 impl ResidentBlock {
     pub(super) fn start(&mut self, index: u64, warps: usize, cluster: Membership, has_cluster_barrier: bool) {
         if has_cluster_barrier {
-            let is_in_trace =
-                cluster.blocks.iter().map(Option::is_some).chain(cluster.blocks.is_empty().then_some(true));
+            let members = cluster.blocks.as_deref().unwrap_or_default();
+            let is_in_trace = members.iter().map(Option::is_some).chain(members.is_empty().then_some(true));
             self.cluster_barrier = ClusterBarrier::new(warps, is_in_trace);
         }
         (self.index, self.live, self.last_exit, self.cluster) = (index, warps as u32, Cycle::ZERO, cluster);

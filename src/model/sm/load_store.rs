@@ -96,10 +96,14 @@ impl LoadStoreUnit {
         let program = context.program;
         let base = reader.base()?;
         let space = op.instruction.space;
-        let mut own_lanes = None;
+        let mut own_lanes;
         let lanes = match &op.lanes {
             Some(lanes) => &**lanes,
-            None => &*own_lanes.insert(reader.lanes()?),
+            None => {
+                own_lanes = Lanes::NONE;
+                reader.lanes_into(&mut own_lanes)?;
+                &own_lanes
+            }
         };
         let site = context.observer.site(op.instruction_number, (space == Space::Global).then_some((base, lanes)));
         let access = AccessEvent { sm: warp.sm, site, time, base, lanes };

@@ -50,7 +50,7 @@ impl Sm {
     /// Where the block of some rank in the cluster of the block in `slot` runs, if there is one.
     pub(super) fn slot_of_rank(&self, slot: usize, rank: u32) -> Option<BlockSlot> {
         let cluster = &self.blocks[slot].cluster;
-        if rank == cluster.rank { Some(self.own_slot(slot)) } else { *cluster.blocks.get(rank as usize)? }
+        if rank == cluster.rank { Some(self.own_slot(slot)) } else { *cluster.blocks.as_ref()?.get(rank as usize)? }
     }
 
     /// A signal for another SM follows the data that has been sent there.

@@ -17,8 +17,8 @@ pub(crate) struct BlockSlot {
 #[derive(Clone, Default)]
 pub(crate) struct Membership {
     pub rank: u32,
-    /// By rank, and `None` for a block that the trace lacks. Empty without clusters.
-    pub blocks: Arc<[Option<BlockSlot>]>,
+    /// By rank, and `None` for a block that the trace lacks. A launch without clusters has no list.
+    pub blocks: Option<Arc<[Option<BlockSlot>]>>,
 }
 
 /// What one lane, or one copy, does to an mbarrier.

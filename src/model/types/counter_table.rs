@@ -1,4 +1,4 @@
-//! Counters kept by site. AccessTotals are their sum, so every breakdown adds up.
+//! Counters kept by site. The totals are their sum, so every breakdown adds up.
 
 use std::ops::AddAssign;
 
@@ -41,11 +41,9 @@ impl AddAssign<&Self> for CounterTable {
 #[inline(always)]
 pub(crate) fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
-    fn grow<T: Default>(items: &mut Vec<T>, length: usize) {
-        items.resize_with(length, T::default);
+    fn grow<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+        items.resize_with(index + 1, T::default);
+        &mut items[index]
     }
-    if index >= items.len() {
-        grow(items, index + 1);
-    }
-    &mut items[index]
+    if index < items.len() { &mut items[index] } else { grow(items, index) }
 }
