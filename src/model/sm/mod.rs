@@ -48,7 +48,7 @@ use super::{
     observer::Observer,
     types::{
         Cycle, Message, ReplyTo, Response, SiteId, WarpId,
-        host_prefetch::{prefetch, prefetch_all},
+        host_prefetch::{prefetch_all, prefetch_item},
     },
 };
 use crate::{
@@ -56,6 +56,9 @@ use crate::{
     config::Hardware,
     stats::{BusyCycles, Failure},
 };
+
+/// About what a warp reads of its records before it has to wait.
+const RECORD_BYTES_AHEAD: usize = 64;
 
 pub(super) struct Sm {
     pub number: u16,
@@ -223,9 +226,10 @@ impl Sm {
         ones(due).for_each(|index| prefetch_all(&self.warps[index..=index]));
         for index in ones(due) {
             let warp = &self.warps[index];
-            prefetch(warp.reader.ahead().as_ptr());
+            prefetch_item(warp.reader.ahead().as_ptr().cast::<[u8; RECORD_BYTES_AHEAD]>());
             let latest_load = warp.started[Sequence::Loads as usize].wrapping_sub(1);
             scoreboard.prefetch(scoreboard.slot(index, Sequence::Loads, latest_load));
+            scoreboard.prefetch(scoreboard.slot(index, Sequence::Loads, latest_load.wrapping_add(1)));
         }
     }
 

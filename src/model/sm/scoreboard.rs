@@ -87,8 +87,10 @@ impl Scoreboard {
     /// Makes a slot complete no sooner than `ready`, and wait for more answers.
     #[inline]
     pub(super) fn expect(&mut self, slot: ScoreboardSlot, ready: Cycle, answers: u32) {
+        let next_row = 1 << self.warp_bits;
         let state = &mut self.states[usize::from(slot.0)];
         (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered + answers);
+        prefetch(std::ptr::from_ref(state).wrapping_add(next_row));
     }
 
     #[inline]

@@ -2,7 +2,9 @@
 
 use bytemuck::Zeroable;
 
-use super::host_prefetch::prefetch_all;
+use super::host_prefetch::{prefetch, prefetch_all};
+
+const ITEMS_AHEAD: u32 = 6;
 
 /// Names an item for as long as it is queued. Numbers wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Zeroable)]
@@ -91,6 +93,7 @@ impl<T: Copy> Ring<T> {
         }
         let id = self.id_at(self.length);
         *self.slot(id.0) = item;
+        prefetch(self.slot(id.0.wrapping_add(ITEMS_AHEAD)));
         self.length += 1;
         id
     }
