@@ -52,6 +52,18 @@ fn loads_are_counted_for_all_blocks() {
     assert_eq!((array["lane_loads"].as_u64(), array["distinct_values_loaded"].as_u64()), (Some(77 * 77 * 77), None));
 }
 
+#[test]
+fn bulk_copies_are_extended_unless_they_name_a_rank() {
+    let body = "mov.u32 %r1, %ctaid.x; mad.wide.u32 %a2, %r1, 256, %a0; mov.u32 %r2, tile; setp.eq.u32 %p0, %r0, 0; \
+                @%p0 cp.async.bulk.global.shared::cta.bulk_group [%a2], [%r2], 256;";
+    let scratch = Scratch::new();
+    let ptx = std::fs::read_to_string(scratch.kernel(".shared .align 16 .b8 tile[256];", body)).unwrap();
+    for (directive, expected) in [("data)", 1), ("data) .reqnctapercluster 2", 100)] {
+        let file = scratch.write("k.ptx", ptx.replace("sm_70", "sm_90").replace("data)", directive));
+        assert_eq!(blocks_run(&exec(&file, "--grid 100 --arg u8[25600]")), [expected]);
+    }
+}
+
 /// An instruction on the registers `%r1` to `%r4`, which start as the thread's and the block's numbers.
 fn instruction() -> impl Strategy<Value = String> {
     use prop::sample::select;

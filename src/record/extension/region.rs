@@ -40,6 +40,7 @@ enum Trials {
 /// An operation's lanes and operands.
 type Inputs = (u32, Vec<(Values, Slope)>);
 
+#[derive(Default)]
 pub(crate) struct Region {
     pub first_block: u64,
     lengths: Steps,

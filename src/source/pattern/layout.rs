@@ -96,11 +96,12 @@ impl Observer for Survey<'_> {
     }
 
     fn end_block(&mut self, region: &Region, slopes: &[Slope]) {
-        for ((access, &slope), &(reached, lanes)) in self.syntax.accesses.iter().zip(slopes).zip(&self.in_block) {
+        let accesses = self.syntax.accesses.iter().zip(slopes).zip(&self.in_block);
+        for ((access, &slope), &(reached, lanes)) in accesses.filter(|(_, (_, lanes))| *lanes > 0) {
             let array = &mut self.arrays[access.array];
             let elements = reached + region.most_growth(slope) as u64;
             array.bytes = array.bytes.max(elements * u64::from(access.instruction.width));
-            if access.instruction.operation == Operation::Load && lanes > 0 {
+            if access.instruction.operation == Operation::Load {
                 array.lane_loads = array.lane_loads.saturating_add(lanes.saturating_mul(region.blocks() - 1));
                 array.distinct_values_loaded = None;
             }

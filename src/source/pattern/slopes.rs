@@ -10,6 +10,7 @@ use crate::{
     trace::{LANES, Launch, Slope},
 };
 
+#[derive(Default)]
 pub(super) struct Slopes {
     pub region: Region,
     /// One for each variable of the scope.
@@ -17,8 +18,8 @@ pub(super) struct Slopes {
 }
 
 impl Slopes {
-    pub(super) fn new(region: Region, launch: &Launch) -> Self {
-        let mut variables = Vec::new();
+    pub(super) fn begin_block(&mut self, region: Region, launch: &Launch) {
+        let variables = &mut self.variables;
         if region.blocks() > 1 {
             let ([x, y, z], [row, rows, _]) = (region.index_slopes(), launch.grid.map(i64::from));
             variables.resize(BUILT_IN.len(), FLAT);
@@ -26,12 +27,13 @@ impl Slopes {
                 std::array::from_fn(|axis| (x[axis] + row * (y[axis] + rows * z[axis])) * launch.threads() as i64);
             variables[7..10].copy_from_slice(&[x, y, z]);
         }
-        Self { region, variables }
+        self.region = region;
     }
 
     /// Keeps the blocks in which two values compare as they do in the first.
+    #[inline]
     pub(super) fn keep_order(&mut self, mask: u32, values: [&Values; 2], slopes: [Slope; 2]) {
-        if slopes[0] != slopes[1] {
+        if self.region.blocks() > 1 {
             self.region.keep_order(mask, |lane| values.map(|own| own[lane].into()), slopes);
         }
     }
@@ -85,8 +87,11 @@ impl Slopes {
 
     /// The lanes of `mask` in which a condition holds. Keeps the blocks in which they are the same.
     pub(super) fn lanes_that_pass(&mut self, scope: &Scope, condition: &Expression, mask: u32) -> Result<u32, Fault> {
-        let (values, slope) = (scope.evaluate(condition, mask)?, self.of(scope, condition, mask)?);
-        self.keep_order(mask, [&values, &[0; LANES]], [slope, FLAT]);
+        let values = scope.evaluate(condition, mask)?;
+        if self.region.blocks() > 1 {
+            let slope = self.of(scope, condition, mask)?;
+            self.keep_order(mask, [&values, &[0; LANES]], [slope, FLAT]);
+        }
         Ok(lanes_where(mask, |lane| values[lane] != 0))
     }
 }

@@ -89,36 +89,36 @@ pub(super) fn walk(
         let lanes: Vec<_> = (0..LANES as u64).map(|lane| in_block(warp * LANES as u64 + lane)).collect();
         (0..BUILT_IN.len()).map(|variable| std::array::from_fn(|lane| lanes[lane][variable])).collect()
     };
-    let templates: Vec<Vec<Values>> = (0..launch.warps() as u64).map(of_warp).collect();
-    let mut scope = Scope { variables: Vec::new(), first_loop: BUILT_IN.len(), seed: *seed };
+    let mut warp_variables: Vec<Vec<Values>> = (0..launch.warps() as u64).map(of_warp).collect();
+    let scope = Scope { variables: Vec::new(), first_loop: BUILT_IN.len(), seed: *seed };
     let mut positions = HashMap::new();
     let accesses = syntax.accesses.iter().enumerate();
     let first_alike = &Vec::from_iter(accesses.map(|(at, own)| *positions.entry(&own.instruction).or_insert(at)));
     let (mut plan, mut all_work) = (Plan::new(launch, *is_fast && warps <= MAX_WORK), 0u64);
+    let slopes = Slopes::default();
+    let mut walk = Walk { text, syntax, scope, slopes, first_alike, observer, work: 0 };
     while let Some(region) = plan.next_region() {
         let (block, work_before) = (region.first_block, all_work);
-        let mut walk =
-            Walk { text, syntax, scope, slopes: Slopes::new(region, launch), first_alike, observer, work: 0 };
-        for (warp, template) in templates.iter().enumerate() {
-            let variables = &mut walk.scope.variables;
-            variables.clone_from(template);
-            variables[0] = template[1].map(|tid| (block * threads) as i64 + tid);
+        walk.slopes.begin_block(region, launch);
+        for (warp, variables) in warp_variables.iter_mut().enumerate() {
+            variables[0] = variables[1].map(|tid| (block * threads) as i64 + tid);
             variables[7..10].copy_from_slice(&coordinates(block, launch.grid).map(|coordinate| [coordinate; LANES]));
-            let mask = lanes_where(u32::MAX, |lane| template[1][lane] < threads as i64);
+            let mask = lanes_where(u32::MAX, |lane| variables[1][lane] < threads as i64);
+            std::mem::swap(&mut walk.scope.variables, variables);
             walk.observer.begin_warp(block, warp)?;
             walk.statements(&syntax.statements, mask)?;
             walk.observer.end_warp(mask)?;
+            std::mem::swap(&mut walk.scope.variables, variables);
             let before = all_work / WORK_BETWEEN_REPORTS;
             all_work += std::mem::take(&mut walk.work);
             if all_work / WORK_BETWEEN_REPORTS != before && !progress(plan.blocks_covered, launch.blocks()) {
                 return Err(Error::interrupted());
             }
         }
-        let region;
-        (scope, region) = (walk.scope, walk.slopes.region);
+        let region = &walk.slopes.region;
         let slopes = first_alike.iter().filter(|_| region.blocks() > 1).map(|&access| region.slope_of(access));
-        observer.end_block(&region, &Vec::from_iter(slopes));
-        plan.cover(&region, all_work - work_before);
+        walk.observer.end_block(region, &Vec::from_iter(slopes));
+        plan.cover(region, all_work - work_before);
         // Judging by the blocks so far refuses an endless job at once.
         let blocks_to_run = plan.blocks_run + if plan.extends { 0 } else { launch.blocks() - plan.blocks_covered };
         if (all_work / plan.blocks_run).saturating_mul(blocks_to_run) > MAX_WORK {

@@ -117,6 +117,11 @@ impl Machine<'_, '_> {
         Ok(plan)
     }
 
+    /// Keeps the running block from standing for any other.
+    pub(super) fn stand_alone(&mut self) {
+        self.slopes.iter_mut().for_each(|slopes| slopes.region.collapse());
+    }
+
     /// Operations whose slopes are followed cannot take the short way through `run_path`.
     fn follow(&mut self, slopes: Option<Slopes>, steering: &Steering) {
         if slopes.is_some() != self.slopes.is_some() {

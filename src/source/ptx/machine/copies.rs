@@ -101,6 +101,10 @@ impl Machine<'_, '_> {
         mask: u32,
     ) -> Result<()> {
         let op = &self.program.ops[at as usize];
+        if self.run.launch.cluster_blocks() > 1 {
+            // The record holds the block's rank, which is in no register.
+            self.stand_alone();
+        }
         let (_, rank) = self.run.launch.cluster_and_rank(self.block.number);
         for lane in ones(mask) {
             let global = warp.row(op.reads[0])[lane];

@@ -61,7 +61,7 @@ impl Machine<'_, '_> {
     #[cold]
     pub(super) fn fault(&mut self, problem: Problem, reach: &Reach, lanes: u32, addresses: &Row) {
         // Every fault is counted, so its block stands for no other.
-        self.slopes.iter_mut().for_each(|slopes| slopes.region.collapse());
+        self.stand_alone();
         let memory = &*self.run.memory;
         let lane = lanes.trailing_zeros() as usize;
         let space = reach.space;
