@@ -19,6 +19,7 @@ mod docs;
 mod durations;
 mod exec;
 mod extension;
+mod fast;
 mod format;
 mod fuzzed;
 mod generations;

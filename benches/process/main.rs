@@ -4,6 +4,7 @@ mod attribution;
 #[path = "../../tests/common/mod.rs"]
 mod common;
 mod exec;
+mod fast;
 mod import;
 mod kernels;
 mod peer;
@@ -38,6 +39,8 @@ enum Benchmark {
     Kernels,
     /// Executing PTX into a trace
     Exec,
+    /// Full runs against `--fast`, with its errors and their bounds
+    Fast(fast::Fast),
     /// Importing text, and xz against `xz -dc`
     Import(import::Import),
 }
@@ -50,6 +53,7 @@ fn main() -> Result {
         Some(Benchmark::Scale) => scale::run(),
         Some(Benchmark::Kernels) => kernels::run(),
         Some(Benchmark::Exec) => exec::run(),
+        Some(Benchmark::Fast(fast)) => fast.run(),
         Some(Benchmark::Import(import)) => import.run(),
     }
 }

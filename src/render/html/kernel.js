@@ -133,6 +133,7 @@ function kernelView(id, run) {
     {},
     html("h1", { title: kernel.name }, shorten(kernel.name, 160)),
     faint(launch),
+    kernel.extension && faint(kernel.extension),
     html(
       "div",
       { class: "tiles" },
@@ -161,7 +162,7 @@ function kernelView(id, run) {
     sources.map(annotate),
     lanes,
     breakdowns(attribution, showLanes),
-    html("div", { class: "pair" }, inFlight(attribution), warpTime(kernel), curves && [missCurve("L1", curves.l1), missCurve("L2", curves.l2)]),
+    html("div", { class: "pair" }, attribution.in_flight.length > 0 && inFlight(attribution), warpTime(kernel), curves && [missCurve("L1", curves.l1), missCurve("L2", curves.l2)]),
     notes(kernel.notes),
   );
 }

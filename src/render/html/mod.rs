@@ -114,6 +114,7 @@ fn run(number: usize, report: &Report, config: &Config, sources: &Sources, block
         "dram_bytes_per_cycle": gpu.dram.gigabytes_per_second * 1e3 / gpu.clock_mhz,
         "cycles": report.total.cycles,
         "microseconds": report.total.microseconds,
+        "extension": report.extension_statement(),
         "kernels": list,
     })
 }
@@ -122,6 +123,7 @@ fn details(kernel: &KernelReport, sources: &Sources) -> Value {
     let mut details = json!(KernelReport { attribution: None, nsight: Default::default(), ..kernel.clone() });
     (details["accesses"], details["occupancy"]["limited_by"]) =
         (json!(kernel.counters.accesses()), kernel.occupancy.limited_by.to_string().into());
+    details["extension"] = json!(kernel.extension_statement());
     if let Some(Attribution { findings, total, instructions, lines, arrays, in_flight, miss_curves, guessed_arrays }) =
         &kernel.attribution
     {

@@ -24,7 +24,7 @@ function runView(run) {
   if (current) select(current);
   const title = `${counted(run.kernels.length, "kernel")} on ${run.gpu}: ${count(run.cycles)} cycles, ${run.microseconds.toFixed(2)} µs`;
   const search = html("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter by name", input: () => filter(search.value) });
-  return html("div", {}, html("section", { id: "kernels" }, html("div", { class: "controls" }, html("h2", {}, title), search), list), chosen);
+  return html("div", {}, html("section", { id: "kernels" }, html("div", { class: "controls" }, html("h2", {}, title), search), run.extension && faint(run.extension), list), chosen);
 }
 
 function drawRunPage(run) {

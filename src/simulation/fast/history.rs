@@ -4,7 +4,10 @@ use std::{collections::VecDeque, ops::Range};
 
 use hashbrown::HashMap;
 
-use super::{signature::Signature, tally::l2_fills};
+use super::{
+    signature::Signature,
+    tally::{l2_fills, l2_writes},
+};
 use crate::{config::Hardware, model::types::Line, stats::Counters};
 
 const MOST_COPIES: usize = 64;
@@ -18,7 +21,7 @@ pub(super) struct History<'a> {
     /// Bytes that have taken a place in L2. This is the clock by which lines age.
     fills: f64,
     written: f64,
-    pub dirty_bytes: f64,
+    dirty_bytes: f64,
     /// When some lines were last touched, and when the host's latest copies ended.
     touched: HashMap<u64, f64>,
     copies: VecDeque<(Range<u64>, f64)>,
@@ -44,7 +47,7 @@ impl<'a> History<'a> {
 
     pub(super) fn add_launch(&mut self, signature: &Signature, counters: &Counters) {
         self.touched.extend(signature.first_lines.iter().map(|line| (line.0, self.fills)));
-        let written = counters.l2.write_sectors as f64 * self.gpu.sector.0 as f64;
+        let written = l2_writes(self.gpu, counters);
         let most_dirty = self.gpu.l2.dirty_share * self.l2_bytes();
         self.dirty_bytes = (self.dirty_bytes + written - counters.dram.write_bytes as f64).clamp(0.0, most_dirty);
         let fills = l2_fills(self.gpu, counters);
@@ -76,7 +79,13 @@ impl<'a> History<'a> {
     }
 
     pub(super) fn inputs(&self, signature: &Signature) -> Vec<Residence> {
-        signature.inputs.iter().map(|&line| self.residence(line)).collect()
+        signature.inputs.iter().map(|&(line, _)| self.residence(line)).collect()
+    }
+
+    /// The traffic by which a launch may differ from one that finds L2 empty: what is dirty, and its inputs there.
+    pub(super) fn inherited_bytes(&self, signature: &Signature) -> f64 {
+        let resident = signature.inputs.iter().filter(|&&(line, _)| self.residence(line) != Residence::Gone);
+        self.dirty_bytes + resident.map(|&(_, bytes)| bytes).sum::<f64>().min(self.l2_bytes())
     }
 
     /// Changes for as long as write-backs have yet to reach their steady rate.

@@ -1,9 +1,8 @@
 //! Chooses how much of one launch to simulate, runs that, and extends it.
 
 use super::{
-    scaled::{Beginning, MOST_RUNS, Shares, Spread, scale_down},
-    survey::{FEW_WAVES, Survey},
-    tally::{Estimate, Tally},
+    survey::Survey,
+    tally::Estimate,
     waves::{ROOMY_TURNOVERS, SETTLED_TURNOVERS, Terms, Waves, choose_places},
 };
 use crate::{
@@ -21,26 +20,13 @@ use crate::{
 
 /// Costs count records. A launch below the first is quick anyway, and no sample is to cost much more than the second.
 const LEAST_COST: f64 = 1e6;
-const MOST_COST: f64 = 4e7;
+pub(super) const MOST_COST: f64 = 4e7;
 const LEAST_RECORDS: u64 = 20_000;
 /// The error of a launch that may stand for so many is theirs too, so it is sampled only where that is most accurate.
-const MANY_REPEATS: u64 = 16;
-/// The share of a launch that a sample aims for, of one that has many repeats, and the most that is worth while.
-const AIMED_SHARE: f64 = 1.0 / 40.0;
-const REPEATED_SHARE: f64 = 0.2;
+pub(super) const MANY_REPEATS: u64 = 16;
+/// The share of a launch that a sample aims for, and the most that is worth the loss of accuracy.
+pub(super) const AIMED_SHARE: f64 = 1.0 / 40.0;
 const WORTHWHILE_SHARE: f64 = 0.6;
-/// A scaled-down GPU runs at least so many waves, and at least this share of them.
-const LEAST_SCALED_WAVES: f64 = 14.0;
-const SCALED_WAVES_SHARE: f64 = 0.4;
-/// The least errors of a scaled-down GPU.
-const SCALED_TIME_ERROR: f64 = 0.025;
-const SCALED_DRAM_ERROR: f64 = 0.015;
-/// No scaled-down GPU is used if what it cannot see may change the launch by more.
-const MOST_UNSEEN: f64 = 0.04;
-
-fn tune(name: &str, usual: f64) -> f64 {
-    std::env::var(name).ok().map_or(usual, |own| own.parse().unwrap())
-}
 
 /// Runs a launch on a GPU, which may be another than the caller's, with the caller's observers.
 pub(in crate::simulation) type Replay<'r, O> =
@@ -59,15 +45,16 @@ pub(super) struct Sampling<'a, 'g, O> {
 }
 
 /// A launch that is large enough to be sampled.
-struct Surveyed {
-    survey: Survey,
-    sm_blocks: u64,
-    waves: f64,
+pub(super) struct Surveyed {
+    pub survey: Survey,
+    pub sm_blocks: u64,
+    pub waves: f64,
     /// The cells at which to measure waves.
-    places: Vec<usize>,
+    pub places: Vec<usize>,
 }
 
-type Sample = (LaunchStats, Estimate);
+/// What ran, and what that makes of the whole launch.
+pub(super) type Sample = (LaunchStats, Estimate);
 
 impl<O: Observer> Sampling<'_, '_, O> {
     pub(super) fn run(mut self) -> Result<(LaunchStats, Extension)> {
@@ -86,25 +73,12 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let launch = &Surveyed { places: choose_places(&survey, waves), survey, sm_blocks, waves };
         let (measuring, filling) = self.shares_for_waves(launch);
         let survey = &launch.survey;
-        if tune("V", 0.0) > 0.0 {
-            eprintln!(
-                "k{} waves {waves:.1} cost {:.1e} foot {:.1e} reach {} common {} span {:.1e} imb {:.2} places {} share {measuring:.3}+{filling:.3} inh {:.1e} sms {:?}",
-                kernel.index,
-                survey.cost,
-                survey.footprint,
-                survey.reach,
-                survey.common_bytes,
-                survey.read_span,
-                survey.imbalance(),
-                launch.places.len(),
-                self.inherited_bytes,
-                self.sms_that_suffice(launch)
-            );
-        }
-        let is_long = survey.cost * (measuring + filling).min(1.0) > tune("M", 2.0 * MOST_COST);
+        let is_long = survey.cost * (measuring + filling).min(1.0) > 2.0 * MOST_COST;
         let sample = match self.sms_that_suffice(launch).filter(|_| is_long || measuring + filling > AIMED_SHARE / 2.0)
         {
-            Some(sms) if survey.reach == 0 => Some(self.scaled(launch, sms, self.waves_to_run(launch, sms), 1.0)?),
+            Some(sms) if survey.sharing.reach == 0 => {
+                Some(self.scaled(launch, sms, self.waves_to_run(launch, sms), 1.0)?)
+            }
             Some(sms) => self.scaled_waves(launch, sms)?,
             None if is_long => self.long_blocks(launch)?,
             None => None,
@@ -136,11 +110,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
         (3.0 * places.len() as f64 / waves + ending, filling)
     }
 
-    fn share_of(&self, sms: u32) -> f64 {
+    pub(super) fn share_of(&self, sms: u32) -> f64 {
         f64::from(sms) / f64::from(self.hardware.sm.count)
     }
 
-    fn terms(&self, launch: &Surveyed, sms: u32) -> Terms {
+    pub(super) fn terms(&self, launch: &Surveyed, sms: u32) -> Terms {
         let (scale, most_records) =
             (self.share_of(sms), self.kernel.records() as f64 * 3.0 * MOST_COST / launch.survey.cost);
         Terms {
@@ -149,150 +123,6 @@ impl<O: Observer> Sampling<'_, '_, O> {
             inherited_bytes: self.inherited_bytes * scale,
             most_records,
         }
-    }
-
-    /// The SMs of a smaller GPU come in such steps.
-    fn sm_step(&self) -> u32 {
-        self.hardware.l2.partitions * (self.kernel.launch().cluster_blocks() as u32).max(2)
-    }
-
-    /// The SMs of a smaller GPU that can stand for this one, if the blocks are independent enough.
-    fn sms_that_suffice(&self, Surveyed { survey, sm_blocks, waves, .. }: &Surveyed) -> Option<u32> {
-        let (all, step) = (self.hardware.sm.count, self.sm_step());
-        let aim = if self.alike >= MANY_REPEATS { REPEATED_SHARE.min(MOST_COST / survey.cost) } else { AIMED_SHARE };
-        let least = ((f64::from(all) * tune("S", aim)) as u32 / step).max(1) * step;
-        let ends_evenly =
-            survey.imbalance() <= if *waves < FEW_WAVES as f64 { 1.5 } else { 1.0 + 2.0 * MOST_UNSEEN * waves };
-        let is_alone = self.inherited_bytes <= MOST_UNSEEN * survey.footprint && !survey.writes_common;
-        let suffices = |&sms: &u32| {
-            let (share, wave) = (self.share_of(sms), sm_blocks * u64::from(sms));
-            let room = share * self.hardware.l2.size.0 as f64 / 4.0;
-            // It fetches what all blocks read just once too, but that counts many times.
-            let holds_common = survey.common_bytes <= room.min(share * survey.footprint * SCALED_DRAM_ERROR / 2.0);
-            let is_near = 32 * survey.reach <= (share * survey.blocks() as f64) as u64 && *waves >= LEAST_SCALED_WAVES;
-            let holds_shared = survey.reach == 0 || is_near && survey.reuse_bytes(wave) <= room;
-            holds_common && holds_shared && survey.unit <= u64::from(sms)
-        };
-        (least..=all / 4).step_by(step as usize).find(suffices).filter(|_| ends_evenly && is_alone)
-    }
-
-    /// A GPU that runs fewer waves gets as much less L2, and that must still hold a wave's data.
-    fn waves_to_run(&self, Surveyed { survey, waves, .. }: &Surveyed, sms: u32) -> f64 {
-        let kept = survey.footprint / waves + survey.common_bytes / self.share_of(sms);
-        let share = SCALED_WAVES_SHARE.max(4.0 * kept / self.hardware.l2.size.0 as f64);
-        let affordable = waves * MOST_COST / (survey.cost * self.share_of(sms));
-        (share * waves).max(LEAST_SCALED_WAVES * survey.imbalance()).min(affordable.max(FEW_WAVES as f64))
-    }
-
-    fn smaller(&self, shares: Shares) -> Hardware {
-        scale_down(self.hardware, shares, self.kernel.launch().cluster_blocks() as u32)
-    }
-
-    fn on_smaller(&mut self, hardware: &Hardware, sampler: &mut dyn Sampler) -> Result<LaunchStats> {
-        (self.replay)(&mut Gpu::new(hardware, 1, self.observer)?, Some(sampler))
-    }
-
-    /// Adds what a scaled-down GPU cannot show: chance, the longest blocks, and what L2 held.
-    fn add_scaling_errors(&self, launch: &Surveyed, estimate: &mut Estimate) {
-        let dram_bytes = estimate.counters.dram.bytes() as f64;
-        let stragglers =
-            if launch.survey.lengths.is_empty() { (launch.survey.imbalance() - 1.0) / launch.waves / 2.0 } else { 0.0 };
-        let inherited = (self.inherited_bytes / dram_bytes.max(1.0)).min(MOST_UNSEEN);
-        estimate.cycles_error += estimate.cycles * (SCALED_TIME_ERROR + stragglers + inherited);
-        estimate.dram_bytes_error += dram_bytes * SCALED_DRAM_ERROR + self.inherited_bytes;
-    }
-
-    /// For blocks that share data only with their neighbours, which therefore run in long stretches.
-    fn scaled_waves(&mut self, launch: &Surveyed, sms: u32) -> Result<Option<Sample>> {
-        let hardware = self.smaller(Shares::even(sms, self.share_of(sms)));
-        let mut sampler = Waves::new(&hardware, &launch.survey, &launch.places, Cycle::ZERO, self.terms(launch, sms));
-        let stats = self.on_smaller(&hardware, &mut sampler)?;
-        let Some(mut estimate) = sampler.estimate(&stats, self.kernel.records()) else { return Ok(None) };
-        self.add_scaling_errors(launch, &mut estimate);
-        Ok(Some((stats, estimate)))
-    }
-
-    /// Runs about so many `waves` on so many SMs. DRAM is `sharing` times as fast as their share of it.
-    fn scaled(&mut self, launch: &Surveyed, sms: u32, waves: f64, sharing: f64) -> Result<Sample> {
-        let (all_blocks, all_records) = (launch.survey.blocks() as f64, self.kernel.records() as f64);
-        let (own_blocks, wave) = ((all_blocks * self.share_of(sms)).ceil(), launch.sm_blocks * u64::from(sms));
-        // Whole waves are left out, so that the last one stays as full as it is.
-        let left_out = (launch.waves - waves).max(0.0) as u64 * wave;
-        let mut sampler = Spread::new(self.hardware, &launch.survey, own_blocks as u64 - left_out, wave);
-        // Memory has to match the work that was chosen, which for a few blocks is not quite the SMs' share.
-        let share = (sampler.blocks + left_out) as f64 * sampler.work / all_blocks;
-        let l2_size = sampler.blocks as f64 * sampler.work / all_blocks;
-        let hardware = self.smaller(Shares { sms, l2_size, l2: share, dram: (share * sharing).min(1.0) });
-        let stats = self.on_smaller(&hardware, &mut sampler)?;
-
-        let run = Tally::of_run(&hardware, &stats, sampler.records);
-        let rate = sampler.rate().unwrap_or_else(|| run.per_record());
-        let is_whole = left_out == 0 && !launch.survey.lengths.is_empty();
-        let cycles = run.cycles + if is_whole { 0.0 } else { rate.cycles * (share * all_records - run.records) };
-        let counters = (&run * (all_records / run.records.max(1.0))).counters();
-        // How far the sample's records are from its share tells how much the blocks differ.
-        let chance = (run.records / (l2_size * all_records) - 1.0).abs() / 2.0
-            + launch.survey.chance(sampler.blocks.min(MOST_RUNS));
-        let mut estimate = Estimate {
-            cycles,
-            simulated_records: run.records,
-            cycles_error: cycles * (chance + sampler.unlikeness() / 2.0),
-            dram_bytes_error: counters.dram.bytes() as f64 * chance,
-            counters,
-        };
-        self.add_scaling_errors(launch, &mut estimate);
-        Ok((stats, estimate))
-    }
-
-    /// For a launch of which even a few waves take long. A few SMs run whole blocks. The launch's beginning, on them and
-    /// on the whole GPU, shows what they miss of the data that blocks share.
-    fn long_blocks(&mut self, launch: &Surveyed) -> Result<Option<Sample>> {
-        let (hardware, kernel, survey) = (self.hardware, self.kernel, &launch.survey);
-        let (all_sms, step) = (hardware.sm.count, self.sm_step());
-        let budget = MOST_COST.min(survey.cost * AIMED_SHARE * 2.0);
-        let affordable = (f64::from(all_sms) * budget / survey.cost) as u32;
-        let sms = if affordable >= step { affordable / step * step } else { kernel.launch().cluster_blocks() as u32 };
-        let share = self.share_of(sms);
-        if survey.unit > u64::from(sms) || sms > all_sms / 4 || survey.imbalance() > 1.0 + (launch.waves / 8.0).max(0.5)
-        {
-            return Ok(None);
-        }
-        let records = kernel.records() as f64 * budget / 3.0 / survey.cost;
-        let mut beginning = Beginning::new(hardware, self.gpu.now(), records);
-        (self.replay)(self.gpu, Some(&mut beginning))?;
-        let mut small_rate = |sharing: f64| -> Result<_> {
-            let small = self.smaller(Shares { dram: (share * sharing).min(1.0), ..Shares::even(sms, share) });
-            let mut beginning = Beginning::new(&small, Cycle::ZERO, records * share);
-            self.on_smaller(&small, &mut beginning).map(|_| beginning.rate())
-        };
-        let (Some(real), Some(alone)) = (beginning.rate(), small_rate(1.0)?) else { return Ok(None) };
-        let sharing = (alone.dram_bytes / real.dram_bytes.max(f64::MIN_POSITIVE)).max(1.0);
-        let Some(small) = small_rate(sharing)? else { return Ok(None) };
-        let waves = (launch.waves * budget / (survey.cost * share)).max(2.5);
-        let (stats, mut estimate) = self.scaled(launch, sms, waves, sharing)?;
-
-        let slowing = real.cycles / (small.cycles * share).max(f64::MIN_POSITIVE);
-        estimate.cycles_error += estimate.cycles * (slowing - 1.0).abs();
-        estimate.cycles *= slowing;
-        let [real, small] = [real, small].map(|rate| (&rate * kernel.records() as f64).counters());
-        correct_reads(&mut estimate.counters, &real, &small);
-        self.allow_for_reuse(launch, &mut estimate);
-        estimate.simulated_records += records;
-        Ok(Some((stats, estimate)))
-    }
-
-    /// Later waves find in L2 what the first one fetched, if a wave's data fits.
-    fn allow_for_reuse(&self, Surveyed { survey, waves, .. }: &Surveyed, estimate: &mut Estimate) {
-        let (Hardware { l2, sector, .. }, dram) = (self.hardware, &mut estimate.counters.dram);
-        let (most, room) = (dram.read_bytes as f64, l2.size.0 as f64 / f64::from(l2.partitions));
-        let least = most.min(survey.read_span);
-        let kept = (2.0 - 1.25 * most / waves.ceil() / room).clamp(0.0, 1.0);
-        let reads = most - kept * (most - least);
-        // The small L2 is too small for that, and so it also keeps less of what is written.
-        let dirty = (l2.dirty_share * l2.size.0 as f64).min(dram.write_bytes as f64);
-        let writes = dram.write_bytes as f64 - if reads < room { dirty } else { 0.0 };
-        [dram.read_sectors, dram.write_sectors] = [reads, writes].map(|bytes| bytes as u64 / sector.0);
-        estimate.dram_bytes_error = (most - reads).max(reads - least) + 0.25 * reads + dirty + self.inherited_bytes;
     }
 
     /// Makes the figures of the part that ran those of the whole launch.
@@ -319,25 +149,6 @@ impl<O: Observer> Sampling<'_, '_, O> {
         };
         (stats, extension)
     }
-}
-
-/// Scales what reads do beyond the SMs by how the `real` GPU differed from the `small` one in the same work.
-fn correct_reads(all: &mut Counters, real: &Counters, small: &Counters) {
-    let share = |count: u64, part: u64, whole: u64| (count as f64 * part as f64 / whole.max(1) as f64).round() as u64;
-    let (asked, real_asked) = (all.l1.read_sectors, real.l1.read_sectors);
-    let as_real = |own: &mut u64, real: u64| *own = share(real, asked, real_asked);
-    for (own, real) in [(&mut all.l2.read, &real.l2.read), (&mut all.l2.fabric_read, &real.l2.fabric_read)] {
-        [(&mut own.hit, real.hit), (&mut own.merged, real.merged), (&mut own.miss, real.miss)]
-            .into_iter()
-            .for_each(|(own, real)| as_real(own, real));
-    }
-    as_real(&mut all.l2.read_requests, real.l2.read_requests);
-    as_real(&mut all.l2.coalesced_sectors, real.l2.coalesced_sectors);
-    let dram = &mut all.dram;
-    dram.row_hits = share(dram.row_hits, real.dram.row_hits, small.dram.row_hits);
-    dram.row_misses = share(dram.row_misses, real.dram.row_misses, small.dram.row_misses);
-    as_real(&mut dram.read_sectors, real.dram.read_sectors);
-    dram.read_bytes = share(real.dram.read_bytes, asked, real_asked);
 }
 
 /// Scales the sites' counters so that they add up to `total`.

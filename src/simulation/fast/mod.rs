@@ -2,15 +2,19 @@
 
 mod history;
 mod launch;
+mod long_blocks;
+mod probe;
 mod repeats;
 mod scaled;
 mod signature;
+mod smaller_gpu;
+mod spread;
 mod survey;
 mod tally;
 mod warming;
 mod waves;
 
-use history::{History, Residence};
+use history::History;
 pub(super) use launch::Replay;
 use launch::Sampling;
 use repeats::{Place, Repeats, placement_error};
@@ -75,9 +79,9 @@ impl<'a> Fast<'a> {
     ) -> Result<(LaunchStats, Extension)> {
         let hardware = self.hardware;
         self.backlog.flush(gpu, hardware, self.trace)?;
-        let inputs = self.current.iter().flat_map(|(signature, _)| self.history.inputs(signature));
-        let resident = if inputs.into_iter().all(|own| own == Residence::Gone) { 0 } else { hardware.l2.size.0 / 2 };
-        let (alike, inherited_bytes) = (self.repeats.most_alike(kernel), self.history.dirty_bytes + resident as f64);
+        let inherited_bytes =
+            self.current.as_ref().map_or(0.0, |(signature, _)| self.history.inherited_bytes(signature));
+        let alike = self.repeats.most_alike(kernel);
         let (stats, mut extension) =
             Sampling { hardware, kernel, gpu, observer, replay, alike, inherited_bytes }.run()?;
         if self.is_stale {
@@ -92,9 +96,7 @@ impl<'a> Fast<'a> {
         let (Some((signature, place)), Some(Extension { method, .. })) = (self.current.take(), report.fast) else {
             return;
         };
-        if method != Method::Repeat {
-            self.repeats.add_simulated(&place, report);
-        }
+        self.repeats.add(&place, report);
         if self.hardware.l2.keep_between_kernels {
             self.history.add_launch(&signature, &report.counters);
             if method != Method::Whole {

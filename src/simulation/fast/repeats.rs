@@ -1,5 +1,7 @@
 //! Finds the launches that do what an earlier one did, and that meet the same state of L2.
 
+use std::collections::VecDeque;
+
 use hashbrown::HashMap;
 
 use super::{
@@ -18,6 +20,8 @@ use crate::{
 const COUNT_TOLERANCE: f64 = 0.002;
 /// A launch that fills L2 so many times hardly notices what was there.
 const INDIFFERENT_TURNOVERS: f64 = 2.5;
+/// So many launches before one are part of what it meets, unless later ones have replaced their data.
+const LAUNCHES_BEFORE: usize = 8;
 /// So many launches of a group are followed by one that is simulated again. Each later check waits this much longer.
 const FIRST_CHECK: u64 = 64;
 const CHECK_SPACING: u64 = 4;
@@ -51,7 +55,7 @@ struct Group {
 pub(super) struct Place {
     family: u64,
     class: usize,
-    /// Its group if it is indifferent to the launch before it, and if it is not.
+    /// Its group if it is indifferent to the launches before it, and if it is not.
     groups: [u64; 2],
 }
 
@@ -61,7 +65,8 @@ pub(super) struct Repeats<'a> {
     families: HashMap<u64, Vec<Class>>,
     classes: usize,
     groups: HashMap<u64, Group>,
-    previous_class: Option<usize>,
+    /// The latest launches' classes and what they brought into L2, newest first.
+    latest: VecDeque<(usize, f64)>,
     /// How many launches the trace has of each kind.
     kinds: HashMap<u64, u64>,
 }
@@ -70,7 +75,7 @@ impl<'a> Repeats<'a> {
     pub(super) fn new(gpu: &'a Hardware, trace: &Trace) -> Self {
         let mut kinds = HashMap::new();
         trace.launches().for_each(|launch| *kinds.entry(kind_of(launch)).or_default() += 1);
-        Self { gpu, families: HashMap::new(), classes: 0, groups: HashMap::new(), previous_class: None, kinds }
+        Self { gpu, families: HashMap::new(), classes: 0, groups: HashMap::new(), latest: VecDeque::new(), kinds }
     }
 
     /// How many launches of the trace may turn out to be like this one.
@@ -91,13 +96,18 @@ impl<'a> Repeats<'a> {
                 classes.len() - 1
             });
         let number = classes[class].number;
-        let previous = self.previous_class.replace(number);
         if !self.gpu.l2.keep_between_kernels {
             return Place { family, class, groups: [hash_of(number); 2] };
         }
         // Only the first launch waits for its code to come from DRAM.
-        let alone = hash_of((number, previous.is_some(), history.inputs(signature), history.filling_step()));
-        Place { family, class, groups: [alone, hash_of((alone, previous))] }
+        let alone = hash_of((number, self.latest.is_empty(), history.inputs(signature), history.filling_step()));
+        let mut room = self.gpu.l2.size.0 as f64;
+        let is_in_l2 = |&&(_, fills): &&(usize, f64)| {
+            room -= fills;
+            room + fills > 0.0
+        };
+        let before = Vec::from_iter(self.latest.iter().take_while(is_in_l2).map(|&(class, _)| class));
+        Place { family, class, groups: [alone, hash_of((alone, before))] }
     }
 
     fn group_key(&self, place: &Place) -> u64 {
@@ -124,9 +134,16 @@ impl<'a> Repeats<'a> {
         Some(report)
     }
 
-    pub(super) fn add_simulated(&mut self, place: &Place, report: &KernelReport) {
-        let turns_over = l2_fills(self.gpu, &report.counters) >= INDIFFERENT_TURNOVERS * self.gpu.l2.size.0 as f64;
-        self.families.entry(place.family).and_modify(|own| own[place.class].is_indifferent |= turns_over);
+    /// Ends a launch.
+    pub(super) fn add(&mut self, place: &Place, report: &KernelReport) {
+        let Some(class) = self.families.get_mut(&place.family).map(|own| &mut own[place.class]) else { return };
+        let fills = l2_fills(self.gpu, &report.counters);
+        self.latest.push_front((class.number, fills));
+        self.latest.truncate(LAUNCHES_BEFORE);
+        if report.fast.is_some_and(|own| own.method == Method::Repeat) {
+            return;
+        }
+        class.is_indifferent |= fills >= INDIFFERENT_TURNOVERS * self.gpu.l2.size.0 as f64;
         let new = || Group { simulated: report.clone(), spread: (0.0, 0), launches: 1, next_check: FIRST_CHECK };
         let group = self.groups.entry(self.group_key(place)).or_insert_with(new);
         let before = std::mem::replace(&mut group.simulated, report.clone());

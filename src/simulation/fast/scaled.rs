@@ -1,193 +1,135 @@
-//! Simulates a share of a launch's blocks on a GPU that has the same share of everything.
+//! Extends a launch of independent blocks from a share of them, on a GPU that has the same share of everything.
 
-use std::ops::{ControlFlow, Range};
-
-use super::{survey::Survey, tally::Tally};
+use super::{
+    launch::{AIMED_SHARE, MANY_REPEATS, MOST_COST, Sample, Sampling, Surveyed},
+    smaller_gpu::{Shares, scale_down},
+    spread::Spread,
+    survey::FEW_WAVES,
+    tally::{Estimate, Tally},
+    waves::Waves,
+};
 use crate::{
-    base::{bits::mix, size::Size},
+    Result,
     config::Hardware,
-    model::{Sampler, Snapshot, types::Cycle},
+    model::{Gpu, LaunchStats, Observer, Sampler, types::Cycle},
 };
 
-/// The blocks are taken in at most so many runs.
-pub(super) const MOST_RUNS: u64 = 128;
-/// Of so many choices of blocks, the one most like the whole grid is taken.
-const DRAWS: u64 = 32;
+/// The share to aim for of a launch that has many repeats.
+const REPEATED_SHARE: f64 = 0.2;
+/// A smaller sample would save no time that anyone notices.
+const LEAST_SAMPLE_COST: f64 = 2e5;
+/// A scaled-down GPU runs at least so many waves, and at least this share of them.
+const LEAST_SCALED_WAVES: f64 = 28.0;
+const SCALED_WAVES_SHARE: f64 = 0.4;
+/// The least errors of a scaled-down GPU. That of its time has a second part, which is divided by its SMs.
+const SCALED_TIME_ERROR: (f64, f64) = (0.01, 0.07);
+const SCALED_DRAM_ERROR: f64 = 0.01;
+/// No scaled-down GPU is used if what it cannot see may change the launch by more.
+const MOST_UNSEEN: f64 = 0.04;
 
-/// The shares that a smaller GPU has of the whole one.
-#[derive(Clone, Copy)]
-pub(super) struct Shares {
-    pub sms: u32,
-    pub l2_size: f64,
-    /// Of L2's speed.
-    pub l2: f64,
-    /// Of the speed of DRAM, and of the fabric between L2's partitions.
-    pub dram: f64,
-}
-
-impl Shares {
-    pub(super) fn even(sms: u32, share: f64) -> Self {
-        Self { sms, l2_size: share, l2: share, dram: share }
+impl<O: Observer> Sampling<'_, '_, O> {
+    /// The SMs of a smaller GPU come in such steps.
+    pub(super) fn sm_step(&self) -> u32 {
+        self.hardware.l2.partitions * (self.kernel.launch().cluster_blocks() as u32).next_multiple_of(2)
     }
-}
 
-/// Slices and channels come whole, so their speeds make up for the rounding.
-pub(super) fn scale_down(whole: &Hardware, shares: Shares, cluster_blocks: u32) -> Hardware {
-    let mut gpu = whole.clone();
-    let Hardware { sm, dispatch, l2, dram, .. } = &mut gpu;
-    dispatch.blocks_per_cycle *= f64::from(shares.sms) / f64::from(sm.count);
-    // GPCs hold pairs of SMs, and take turns among the partitions.
-    let is_divisible = shares.sms.is_multiple_of(l2.partitions * cluster_blocks.max(2));
-    (sm.count, sm.groups, dispatch.spare_sms) = (shares.sms, if is_divisible { l2.partitions } else { 1 }, 0);
-
-    let slices = shares.l2 * f64::from(l2.slices);
-    l2.slices = ((slices / f64::from(l2.partitions)).round() as u32).max(1) * l2.partitions;
-    let slowing = f64::from(l2.slices) / slices;
-    for cycles in [
-        &mut l2.request_cycles,
-        &mut l2.read_sector_cycles,
-        &mut l2.fill_sector_cycles,
-        &mut l2.write_sector_cycles,
-        &mut l2.atomic_sector_cycles,
-        &mut l2.atomic_repeat_cycles,
-        &mut l2.float_atomic_repeat_cycles,
-    ] {
-        *cycles *= slowing;
-    }
-    l2.mshr.entries = (f64::from(l2.mshr.entries) * shares.dram / shares.l2 / slowing).ceil() as u32;
-    l2.size = Size((l2.size.0 as f64 * shares.l2_size).ceil() as u64);
-    l2.fabric.sectors_per_cycle *= shares.dram;
-
-    let channels = shares.dram * f64::from(dram.channels);
-    // A slice's lines are to lie on as many channels as in the whole GPU, where that is possible.
-    let per_slice = f64::from(whole.dram.channels) / f64::from(whole.l2.slices);
-    dram.channels = ((channels / f64::from(l2.slices) / per_slice).round().max(1.0) * per_slice * f64::from(l2.slices))
-        .ceil() as u32;
-    let slowing = f64::from(dram.channels) / channels;
-    for cycles in [&mut dram.read_activate_cycles, &mut dram.write_activate_cycles, &mut dram.turnaround_cycles] {
-        *cycles *= slowing;
-    }
-    dram.gigabytes_per_second *= shares.dram;
-    gpu
-}
-
-/// Runs of whole clusters from all over the grid, with at least so many `blocks`.
-fn runs(survey: &Survey, blocks: u64, seed: u64) -> Vec<Range<u64>> {
-    let (all, chosen) = (survey.blocks() / survey.unit, blocks.div_ceil(survey.unit));
-    let count = chosen.min(MOST_RUNS);
-    let run = |number: u64| {
-        let part = |of: u64| number * of / count..(number + 1) * of / count;
-        let (room, length) = (part(all), part(chosen).count() as u64);
-        // A run at the same place in each part could miss what repeats with that period.
-        let spare = (room.end - room.start).saturating_sub(length);
-        let start = room.start + (mix(seed * MOST_RUNS + number + 1) >> 32) % (spare + 1);
-        start * survey.unit..(start + length) * survey.unit
-    };
-    (0..count).map(run).collect()
-}
-
-/// Runs of blocks from all over the grid.
-pub(super) struct Spread<'a> {
-    gpu: &'a Hardware,
-    /// Last first.
-    runs: Vec<Range<u64>>,
-    end: u64,
-    pub blocks: u64,
-    /// If the launch has few waves: the chosen blocks' mean work and longest life, over those of all.
-    pub work: f64,
-    pub life: f64,
-
-    wave: u64,
-    dispatched: u64,
-    pub records: u64,
-    /// When the second wave and the last block started.
-    tallies: Vec<Tally>,
-}
-
-impl<'a> Spread<'a> {
-    /// `gpu` runs a `wave` at once.
-    pub(super) fn new(gpu: &'a Hardware, survey: &Survey, blocks: u64, wave: u64) -> Self {
-        let mean_bytes = survey.mean_length().bytes;
-        let draw = |seed| {
-            let mut runs = runs(survey, blocks, seed);
-            let lengths = runs.iter().cloned().flatten().filter_map(|block| survey.lengths.get(block as usize));
-            let (blocks, is_known) = (blocks.next_multiple_of(survey.unit), !survey.lengths.is_empty());
-            let work = lengths.clone().map(|own| own.bytes).sum::<f64>() / blocks as f64 / mean_bytes;
-            let life = lengths.map(|own| own.longest_warp).fold(0.0, f64::max) / survey.longest_warp.max(1.0);
-            let (work, life) = if is_known && work > 0.0 { (work, life) } else { (1.0, 1.0) };
-            runs.reverse();
-            let end = survey.blocks();
-            Self { gpu, runs, end, blocks, work, life, wave, dispatched: 0, records: 0, tallies: Vec::new() }
+    /// The SMs of a smaller GPU that can stand for this one, if the blocks are independent enough.
+    pub(super) fn sms_that_suffice(&self, Surveyed { survey, sm_blocks, waves, .. }: &Surveyed) -> Option<u32> {
+        let (all, step) = (self.hardware.sm.count, self.sm_step());
+        // Where a few blocks differ, each partition needs long ones and short ones.
+        let least_steps = if *waves < FEW_WAVES as f64 && survey.imbalance() > 1.1 { 2 } else { 1 };
+        let aim = if self.alike >= MANY_REPEATS { REPEATED_SHARE.min(MOST_COST / survey.cost) } else { AIMED_SHARE };
+        let least = ((f64::from(all) * aim) as u32 / step).max(least_steps) * step;
+        let ends_evenly =
+            survey.imbalance() <= if *waves < FEW_WAVES as f64 { 1.5 } else { 1.0 + 2.0 * MOST_UNSEEN * waves };
+        // L2 has to be brought up to date after it, which costs as much as a part of L2's size would.
+        let pays = self.alike < MANY_REPEATS || survey.footprint > 1.5 * self.hardware.l2.size.0 as f64;
+        let is_alone = self.inherited_bytes <= MOST_UNSEEN * survey.footprint && !survey.sharing.writes_common;
+        let suffices = |&sms: &u32| {
+            let (share, wave) = (self.share_of(sms), sm_blocks * u64::from(sms));
+            let room = share * self.hardware.l2.size.0 as f64 / 4.0;
+            // It fetches what all blocks read just once too, but that counts many times.
+            let holds_common =
+                survey.sharing.common_bytes <= room.min(share * survey.footprint * SCALED_DRAM_ERROR / 2.0);
+            let is_near = 8 * survey.sharing.reach <= (share * survey.blocks() as f64) as u64
+                && *waves >= LEAST_SCALED_WAVES / 2.0;
+            let holds_shared = survey.sharing.reach == 0
+                || is_near && wave >= 2 * survey.sharing.reach && survey.reuse_bytes(wave) <= room;
+            holds_common && holds_shared && survey.unit <= u64::from(sms)
         };
-        (1..DRAWS).map(draw).fold(draw(0), |best, own| if own.unlikeness() < best.unlikeness() { own } else { best })
+        (least..=all / 4).step_by(step as usize).find(suffices).filter(|_| ends_evenly && is_alone && pays)
     }
 
-    pub(super) fn unlikeness(&self) -> f64 {
-        (self.work - 1.0).abs() + (1.0 - self.life)
+    /// A GPU that runs fewer waves gets as much less L2, and that must still hold a wave's data.
+    pub(super) fn waves_to_run(&self, Surveyed { survey, waves, .. }: &Surveyed, sms: u32) -> f64 {
+        let kept = survey.footprint / waves + survey.sharing.common_bytes / self.share_of(sms);
+        let share = SCALED_WAVES_SHARE.max(4.0 * kept / self.hardware.l2.size.0 as f64);
+        let affordable = waves * MOST_COST / (survey.cost * self.share_of(sms));
+        let share = share.max(LEAST_SAMPLE_COST / (survey.cost * self.share_of(sms)));
+        (share * waves).max(LEAST_SCALED_WAVES * survey.imbalance()).min(affordable.max(FEW_WAVES as f64))
     }
 
-    /// For each record, while the GPU was full.
-    pub(super) fn rate(&self) -> Option<Tally> {
-        rate_between(&self.tallies)
-    }
-}
-
-fn rate_between(tallies: &[Tally]) -> Option<Tally> {
-    let [from, to] = tallies else { return None };
-    (to.records > from.records).then(|| (to - from).per_record())
-}
-
-impl Sampler for Spread<'_> {
-    fn next_block(&mut self, next: u64) -> u64 {
-        self.dispatched += 1;
-        while self.runs.pop_if(|run| run.end <= next).is_some() {}
-        self.runs.last().map_or(self.end, |run| run.start.max(next))
+    pub(super) fn smaller(&self, shares: Shares) -> Hardware {
+        scale_down(self.hardware, shares, self.kernel.launch().cluster_blocks() as u32)
     }
 
-    fn wants_snapshot(&mut self, records: u64) -> bool {
-        self.records = records;
-        // The two are whole waves apart, in case blocks run in step.
-        let first = self.wave + self.wave / 2;
-        let due = [first, first + self.blocks.saturating_sub(first) / self.wave * self.wave];
-        due.get(self.tallies.len()).is_some_and(|&due| self.dispatched >= due)
+    pub(super) fn on_smaller(&mut self, hardware: &Hardware, sampler: &mut dyn Sampler) -> Result<LaunchStats> {
+        (self.replay)(&mut Gpu::new(hardware, 1, self.observer)?, Some(sampler))
     }
 
-    fn take_snapshot(&mut self, snapshot: Snapshot) -> ControlFlow<()> {
-        self.tallies.push(Tally::until(self.gpu, Cycle::ZERO, snapshot));
-        ControlFlow::Continue(())
-    }
-}
-
-/// Runs only a launch's beginning, and measures the last two thirds of that.
-pub(super) struct Beginning<'a> {
-    gpu: &'a Hardware,
-    start: Cycle,
-    records: u64,
-    tallies: Vec<Tally>,
-}
-
-impl<'a> Beginning<'a> {
-    pub(super) fn new(gpu: &'a Hardware, start: Cycle, records: f64) -> Self {
-        Self { gpu, start, records: records as u64, tallies: Vec::new() }
+    /// Adds what a scaled-down GPU cannot show: chance, the longest blocks, and what L2 held.
+    fn add_scaling_errors(&self, launch: &Surveyed, sms: u32, estimate: &mut Estimate) {
+        let dram_bytes = estimate.counters.dram.bytes() as f64;
+        let stragglers =
+            if launch.survey.lengths.is_empty() { (launch.survey.imbalance() - 1.0) / launch.waves / 2.0 } else { 0.0 };
+        let inherited = (self.inherited_bytes / dram_bytes.max(1.0)).min(MOST_UNSEEN);
+        estimate.cycles_error +=
+            estimate.cycles * (SCALED_TIME_ERROR.0 + SCALED_TIME_ERROR.1 / f64::from(sms) + stragglers + inherited);
+        estimate.dram_bytes_error += dram_bytes * SCALED_DRAM_ERROR + self.inherited_bytes;
     }
 
-    /// For each record.
-    pub(super) fn rate(&self) -> Option<Tally> {
-        rate_between(&self.tallies)
-    }
-}
-
-impl Sampler for Beginning<'_> {
-    fn next_block(&mut self, next: u64) -> u64 {
-        next
-    }
-
-    fn wants_snapshot(&mut self, records: u64) -> bool {
-        records >= if self.tallies.is_empty() { self.records / 3 } else { self.records }
+    /// For blocks that share data only with their neighbours, which therefore run in long stretches.
+    pub(super) fn scaled_waves(&mut self, launch: &Surveyed, sms: u32) -> Result<Option<Sample>> {
+        let hardware = self.smaller(Shares::even(sms, self.share_of(sms)));
+        let mut sampler = Waves::new(&hardware, &launch.survey, &launch.places, Cycle::ZERO, self.terms(launch, sms));
+        let stats = self.on_smaller(&hardware, &mut sampler)?;
+        let Some(mut estimate) = sampler.estimate(&stats, self.kernel.records()) else { return Ok(None) };
+        self.add_scaling_errors(launch, sms, &mut estimate);
+        Ok(Some((stats, estimate)))
     }
 
-    fn take_snapshot(&mut self, snapshot: Snapshot) -> ControlFlow<()> {
-        self.tallies.push(Tally::until(self.gpu, self.start, snapshot));
-        if self.tallies.len() < 2 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    /// Runs about so many `waves` on so many SMs. DRAM is `sharing` times as fast as their share of it.
+    pub(super) fn scaled(&mut self, launch: &Surveyed, sms: u32, waves: f64, sharing: f64) -> Result<Sample> {
+        let (all_blocks, all_records) = (launch.survey.blocks() as f64, self.kernel.records() as f64);
+        let (own_blocks, wave) = ((all_blocks * self.share_of(sms)).ceil(), launch.sm_blocks * u64::from(sms));
+        // Whole waves are left out, so that the last one stays as full as it is.
+        let left_out = (launch.waves - waves).max(0.0) as u64 * wave;
+        let mut sampler = Spread::new(self.hardware, &launch.survey, own_blocks as u64 - left_out, wave);
+        let work = sampler.work(self.kernel, &launch.survey)?;
+        // Memory has to match the work that was chosen, which for a few blocks is not quite the SMs' share.
+        let share = (sampler.blocks + left_out) as f64 * work / all_blocks;
+        let l2_size = sampler.blocks as f64 * work / all_blocks;
+        let hardware = self.smaller(Shares { sms, l2_size, l2: share, dram: (share * sharing).min(1.0) });
+        let stats = self.on_smaller(&hardware, &mut sampler)?;
+
+        let run = Tally::of_run(&hardware, &stats, sampler.records);
+        let rate = sampler.rate().unwrap_or_else(|| run.per_record());
+        let is_whole = left_out == 0 && !launch.survey.lengths.is_empty();
+        let missing = if is_whole { 0.0 } else { share * all_records - run.records };
+        let cycles = run.cycles + rate.cycles * missing;
+        // The run's start and end count once, but where they stop is not sharp.
+        let doubt = (missing * (rate.cycles - run.per_record().cycles)).abs();
+        let counters = (&run * (all_records / run.records.max(1.0))).counters();
+        // How far the sample's records are from its share tells how much the blocks differ.
+        let chance = (run.records / (l2_size * all_records) - 1.0).abs() / 2.0 + sampler.chance;
+        let mut estimate = Estimate {
+            cycles,
+            simulated_records: run.records,
+            cycles_error: doubt + cycles * (chance + (sampler.unlikeness + (work - 1.0).abs()) / 2.0),
+            dram_bytes_error: counters.dram.bytes() as f64 * chance,
+            counters,
+        };
+        self.add_scaling_errors(launch, sms, &mut estimate);
+        Ok((stats, estimate))
     }
 }

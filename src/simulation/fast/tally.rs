@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 use crate::{
     config::Hardware,
     model::{LaunchStats, Snapshot, types::Cycle},
-    stats::{Counters, Counts},
+    stats::{Counters, Counts, ratio},
 };
 
 #[derive(Clone)]
@@ -19,16 +19,23 @@ pub(super) struct Tally {
     counts: Vec<f64>,
 }
 
-/// The bytes that some work brings into L2, copies in the other partition included.
-pub(super) fn l2_fills(gpu: &Hardware, Counters { l2, .. }: &Counters) -> f64 {
-    let sectors = l2.read.miss + l2.fabric_read.miss + l2.atomic.miss + l2.write_sectors + l2.fabric_write_sectors;
-    sectors as f64 * gpu.sector.0 as f64
+/// The bytes that some work makes dirty in L2. Stores that each write a part of a sector may well complete one another.
+pub(super) fn l2_writes(gpu: &Hardware, Counters { global, local, l2, dram, .. }: &Counters) -> f64 {
+    let stored = global.store.bytes_used + global.bulk_store.bytes_used + local.store.bytes_used;
+    let bytes = |sectors: u64| sectors as f64 * gpu.sector.0 as f64;
+    bytes(l2.write_sectors).min(stored.max(dram.write_bytes) as f64) + bytes(l2.atomic.miss)
+}
+
+/// The bytes that it brings into L2, copies in the other partition included.
+pub(super) fn l2_fills(gpu: &Hardware, counters @ Counters { l2, .. }: &Counters) -> f64 {
+    let read = (l2.read.miss + l2.fabric_read.miss) as f64 * gpu.sector.0 as f64;
+    read + l2_writes(gpu, counters) * (1.0 + ratio(l2.fabric_write_sectors, l2.write_sectors))
 }
 
 impl Tally {
     fn new(gpu: &Hardware, cycles: u64, records: u64, mut counters: Counters) -> Self {
         let (dram_bytes, l2_fills, mut counts) = (counters.dram.bytes() as f64, l2_fills(gpu, &counters), Vec::new());
-        let written = (counters.l2.write_sectors + counters.l2.atomic.miss) as f64 * gpu.sector.0 as f64;
+        let written = l2_writes(gpu, &counters);
         counters.for_each(&mut |count| counts.push(*count as f64));
         Self { cycles: cycles as f64, records: records as f64, dram_bytes, l2_fills, written, counts }
     }

@@ -1,6 +1,6 @@
 //! Brings L2 up to date after launches that were not simulated, by passing their latest accesses through it.
 
-use super::tally::l2_fills;
+use super::tally::{l2_fills, l2_writes};
 use crate::{
     Result, Trace,
     config::Hardware,
@@ -9,6 +9,8 @@ use crate::{
     trace::{DecodeError, Kernel},
 };
 
+/// Sets fill unevenly, so it takes more than L2's size to replace all that was there.
+const TURNOVERS: f64 = 1.3;
 const BATCH_TOUCHES: usize = 4096;
 /// Bounds the work of one warming, where launches run long on little data.
 const MOST_RECORDS: u64 = 8 << 20;
@@ -27,7 +29,7 @@ pub(super) struct Backlog(Vec<Pending>);
 
 impl Backlog {
     pub(super) fn add_launch(&mut self, gpu: &Hardware, kernel: &Kernel, counters: &Counters) {
-        let written = (counters.l1.write_sectors + counters.l1.atomic_sectors) as f64 * gpu.sector.0 as f64;
+        let written = l2_writes(gpu, counters);
         self.0.push(Pending::Launch {
             index: kernel.index,
             fills: l2_fills(gpu, counters),
@@ -42,7 +44,8 @@ impl Backlog {
 
     /// Passes on as much of its end as fills L2.
     pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>, hardware: &Hardware, trace: &Trace) -> Result<()> {
-        let (mut room, mut records_left, mut launches) = (hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);
+        let (mut room, mut records_left, mut launches) =
+            (TURNOVERS * hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);
         let mut chosen = Vec::new();
         for pending in self.0.drain(..).rev() {
             let share = match pending {

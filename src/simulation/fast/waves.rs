@@ -17,13 +17,15 @@ use crate::{
 /// A shorter window would see DRAM's refreshes and batches of writes as noise.
 const LEAST_WINDOW_CYCLES: f64 = 6000.0;
 /// The rates of two windows agree within this share.
-const AGREEMENT: f64 = 0.02;
+const AGREEMENT: f64 = 0.03;
 /// L2 is in its steady state after so many times its size, and evicts nothing until so many.
 pub(super) const SETTLED_TURNOVERS: f64 = 1.2;
 pub(super) const ROOMY_TURNOVERS: f64 = 0.75;
 /// Windows get about this share of the blocks, and at most this share to agree with each other.
 const MEASURED_SHARE: f64 = 0.01;
 const SETTLING_SHARE: f64 = 0.5;
+/// Beyond this share of the grid, a first jump would lose more accuracy than its time is worth.
+const LAST_JUMP: f64 = 0.6;
 /// Another place is measured if that takes this much off the unexplained share of the time.
 const WORTH_A_PLACE: f64 = 0.01;
 const MOST_PLACES: usize = 16;
@@ -176,16 +178,21 @@ impl<'a> Waves<'a> {
         if window.cycles < LEAST_WINDOW_CYCLES || self.next - first_block + self.terms.wave / 2 < self.window_blocks {
             return Some(stretch);
         }
-        let least_dram = now.dram_bytes / all_records.max(1.0);
-        let agrees = |other: &Tally| {
-            (rate.cycles - other.cycles).abs() <= AGREEMENT * rate.cycles
-                && (rate.dram_bytes - other.dram_bytes).abs() <= AGREEMENT * rate.dram_bytes.max(least_dram)
-        };
-        // Two windows can agree only because neither has the data of the blocks that were left out.
-        let is_beyond_reach = stretch.first_block == 0 || first_block - stretch.first_block >= 2 * self.survey.reach;
-        let previous = stretch.previous.iter().filter(|_| is_beyond_reach);
-        let is_settled = from.l2_fills - stretch.fills >= SETTLED_TURNOVERS * l2_bytes
-            || previous.chain(self.measurements.iter().map(|own| &own.rate)).any(agrees);
+        // What a jump disturbs is the contents of L2.
+        let all = now + &(&rate * (all_records - now.records));
+        let excess = |other: &Tally, of: fn(&Tally) -> f64| (of(&rate) - of(other)) * all_records / of(&all).max(1.0);
+        let excesses = |other: &Tally| [excess(other, |own| own.dram_bytes), excess(other, |own| own.l2_fills)];
+        let is_undisturbed =
+            self.measurements.iter().any(|own| excesses(&own.rate).iter().all(|&own| own <= AGREEMENT));
+        // After a jump, two windows can agree only because neither has the data of the blocks that were left out.
+        let is_steady = stretch.previous.as_ref().is_some_and(|previous| {
+            let is_meaningful = match self.measurements.is_empty() {
+                true => excess(previous, |own| own.cycles).abs() <= AGREEMENT,
+                false => first_block - stretch.first_block >= 2 * self.survey.sharing.reach,
+            };
+            is_meaningful && excesses(previous).iter().all(|own| own.abs() <= AGREEMENT)
+        });
+        let is_settled = is_undisturbed || is_steady || from.l2_fills - stretch.fills >= SETTLED_TURNOVERS * l2_bytes;
         let has_time = !is_late && self.next - stretch.first_block < self.settling_blocks;
         if !is_settled && (stretch.previous.is_none() || has_time) {
             return Some(Stretch { window: Some((now.clone(), self.next)), previous: Some(rate), ..stretch });
@@ -200,6 +207,9 @@ impl<'a> Waves<'a> {
     fn move_on(&mut self, now: Tally) {
         let (blocks, unit) = (self.survey.blocks(), self.survey.unit);
         let reached = self.next.next_multiple_of(unit);
+        if self.beginning.is_none() && reached as f64 > LAST_JUMP * blocks as f64 {
+            return;
+        }
         self.due = self.dispatched + (reached - self.next) + self.terms.wave;
         let first_block =
             self.places.pop().map(|place| place.max(reached)).filter(|&own| own + self.terms.wave < self.ending);
@@ -251,7 +261,7 @@ impl<'a> Waves<'a> {
         let [cycles_error, dram_bytes_error] =
             [0, 1].map(|own| LEAST_ERROR * extended[own].abs() + doubts[own] + mismatches[own].abs());
         // The last wave can fall differently by a part of a block's life.
-        let wave_cycles = all.cycles * self.terms.wave as f64 / (self.terms.scale * self.survey.blocks() as f64);
+        let wave_share = self.terms.wave as f64 / (self.terms.scale * self.survey.blocks() as f64);
         // What L2 held at the start, or keeps at the end, is seen in full only by a sample that fills it.
         let l2_bytes = self.gpu.l2.size.0 as f64;
         let unseen = if beginning.l2_fills < l2_bytes { self.terms.inherited_bytes } else { 0.0 };
@@ -260,8 +270,8 @@ impl<'a> Waves<'a> {
             cycles: all.cycles,
             counters: (&all * self.terms.scale.recip()).counters(),
             simulated_records: self.records as f64,
-            cycles_error: cycles_error + wave_cycles / 4.0,
-            dram_bytes_error: (dram_bytes_error + unseen) / self.terms.scale,
+            cycles_error: cycles_error + all.cycles * wave_share / 4.0,
+            dram_bytes_error: (dram_bytes_error + unseen + all.dram_bytes * wave_share / 2.0) / self.terms.scale,
         })
     }
 }
