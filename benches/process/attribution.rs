@@ -1,28 +1,12 @@
 //! What saying why adds to a run.
 
-use std::path::PathBuf;
-
 use crate::{Result, timing};
-
-/// Those of the comparison with Accel-Sim.
-const TRACES: [&str; 10] = [
-    "copy",
-    "write_then_read",
-    "gather_32kib",
-    "spmv_row_per_thread",
-    "histogram_shared",
-    "matmul_tiled",
-    "nbody",
-    "transpose_naive",
-    "overlap_global",
-    "torch_softmax",
-];
 
 pub(crate) fn run() -> Result {
     println!("| Trace | Plain, ms | `--why` | `--misses` |\n|---|--:|--:|--:|");
     let mut ratios = [Vec::new(), Vec::new()];
-    for name in TRACES {
-        let command = || timing::run_command(&PathBuf::from(format!("traces/h100/{name}.wtrace")), 1);
+    for name in timing::TEN_TRACES {
+        let command = || timing::run_command(&timing::bundled(name), 1);
         let [plain, why, misses] =
             timing::race([&mut command(), command().arg("--why"), command().arg("--misses")], 21)?;
         println!("| `{name}` | {:.0} | {:.2} | {:.2} |", plain * 1e3, why / plain, misses / plain);

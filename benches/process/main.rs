@@ -1,6 +1,7 @@
 //! Benchmarks of the whole `warpsim` process. `docs/performance.md` has the commands and their results.
 
 mod attribution;
+mod builds;
 #[path = "../../tests/common/mod.rs"]
 mod common;
 mod exec;
@@ -30,7 +31,9 @@ enum Benchmark {
     /// Accel-Sim and warpsim on the same traces
     Peer(peer::Peer),
     /// Start-up, and one thread against several (the default)
-    Threads,
+    Threads(threads::Threads),
+    /// This build against another
+    Builds(builds::Builds),
     /// Plain runs against those that say why
     Attribution,
     /// Time and memory on traces of 100 million and a billion warp instructions
@@ -48,7 +51,9 @@ enum Benchmark {
 fn main() -> Result {
     match Arguments::parse().benchmark {
         Some(Benchmark::Peer(peer)) => peer.run(),
-        Some(Benchmark::Threads) | None => threads::run(),
+        Some(Benchmark::Threads(threads)) => threads.run(),
+        None => threads::Threads::parse_from(["threads"]).run(),
+        Some(Benchmark::Builds(builds)) => builds.run(),
         Some(Benchmark::Attribution) => attribution::run(),
         Some(Benchmark::Scale) => scale::run(),
         Some(Benchmark::Kernels) => kernels::run(),

@@ -1,12 +1,34 @@
 //! Timing whole processes.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Instant,
 };
 
 use crate::Result;
+
+/// Those of the comparison with Accel-Sim.
+pub(crate) const TEN_TRACES: [&str; 10] = [
+    "copy",
+    "write_then_read",
+    "gather_32kib",
+    "spmv_row_per_thread",
+    "histogram_shared",
+    "matmul_tiled",
+    "nbody",
+    "transpose_naive",
+    "overlap_global",
+    "torch_softmax",
+];
+
+pub(crate) fn bundled(name: &str) -> PathBuf {
+    format!("traces/h100/{name}.wtrace").into()
+}
+
+pub(crate) fn given_or_bundled(given: &[PathBuf], names: &[&str]) -> Vec<PathBuf> {
+    if given.is_empty() { names.iter().copied().map(bundled).collect() } else { given.to_vec() }
+}
 
 pub(crate) fn warpsim() -> Command {
     Command::new(env!("CARGO_BIN_EXE_warpsim"))
