@@ -29,7 +29,7 @@ pub(crate) struct WarpSorter<const N: usize> {
 }
 
 fn failed(cause: io::Error) -> Error {
-    Error::writing(&std::env::temp_dir(), io::Error::other(format!("{cause}; set TMPDIR to a step_builder with room")))
+    Error::writing(&std::env::temp_dir(), io::Error::other(format!("{cause}; set TMPDIR to a folder with room")))
 }
 
 impl<const N: usize> WarpSorter<N> {

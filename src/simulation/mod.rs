@@ -25,11 +25,13 @@ use crate::{
         warp_log::{Followed, WarpLog},
     },
     report::{Bound, Extension, KernelReport, Method},
-    trace::{Event, Kernel},
+    trace::{Event, Kernel, Launch},
 };
 
 /// More threads than this wait for each other longer than they work.
 const MOST_DEFAULT_THREADS: usize = 16;
+/// A thread runs about so many records in the time that it takes to set one up.
+const RECORDS_FOR_THREAD: u64 = 4096;
 
 /// A simulation about to run.
 #[derive(Clone)]
@@ -62,7 +64,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// How many threads to use, instead of one for each core. Results do not depend on it.
+    /// How many threads to use, instead of one for each core that the trace has work for. Results do not depend on it.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -140,8 +142,11 @@ impl<'a> Simulation<'a> {
     }
 
     fn reporter<'r>(&self, launches: &[(usize, bool)], progress: Progress<'r>, sink: TransferSink<'r>) -> Reporter<'r> {
-        let records = launches.iter().map(|&(index, _)| self.trace.records(index)).fold(0, u64::saturating_add);
-        Reporter::new(progress, sink, records)
+        Reporter::new(progress, sink, self.records(launches))
+    }
+
+    fn records(&self, launches: &[(usize, bool)]) -> u64 {
+        launches.iter().map(|&(index, _)| self.trace.records(index)).fold(0, u64::saturating_add)
     }
 
     /// Each launch to run, and whether it is reported.
@@ -218,6 +223,13 @@ impl<'a> Simulation<'a> {
         report
     }
 
+    /// One for each core, as far as there is work for them. A block runs on one thread.
+    fn default_threads(&self, launches: &[(usize, bool)]) -> usize {
+        let records = self.records(launches);
+        let blocks = self.trace.launches().map(Launch::blocks).max().unwrap_or(1);
+        (records / RECORDS_FOR_THREAD).min(blocks).clamp(1, cores().min(MOST_DEFAULT_THREADS) as u64) as usize
+    }
+
     /// `replay` runs one launch, and is told whether that is reported.
     fn run_launches<O: Observer>(
         &self,
@@ -227,7 +239,7 @@ impl<'a> Simulation<'a> {
         mut replay: impl FnMut(&mut Machine<O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>,
     ) -> Result<Report> {
         let hardware = &self.config.hardware;
-        let threads = self.threads.unwrap_or_else(|| cores().min(MOST_DEFAULT_THREADS));
+        let threads = self.threads.unwrap_or_else(|| self.default_threads(launches));
         let fast = self.is_fast.then(|| Fast::new(self.trace, hardware));
         let mut machine = Machine { gpu: Gpu::new(hardware, threads, &observer)?, fast, observer: &observer };
         let host = Host::new(self.trace);

@@ -5,7 +5,6 @@ mod memory_worker;
 mod outboxes;
 mod sampling;
 mod sm_worker;
-mod thread_budget;
 mod worker_pool;
 
 use std::{collections::BTreeSet, hint::black_box};
@@ -37,8 +36,6 @@ use crate::{
 /// The host's memory for a cache line's tag and state.
 const TAG_BYTES: u64 = 32;
 const SURELY_AVAILABLE_BYTES: u64 = 256 << 20;
-/// Fewer records are run sooner than threads can be started.
-const RECORDS_FOR_THREADS: u64 = 4096;
 /// With several, a thread that is done early can take one from a thread that is not.
 const SM_WORKERS_FOR_THREAD: usize = 5;
 
@@ -81,8 +78,6 @@ pub(crate) struct Gpu<'a, O> {
     memory: Vec<MemoryWorker<O>>,
     responses: Vec<ResponseOutbox>,
     pool: WorkerPool,
-    /// Those of all launches that have begun.
-    records: u64,
     now: Cycle,
     /// The names of the kernels that have run.
     kernels: BTreeSet<String>,
@@ -119,7 +114,6 @@ impl<'a, O: Observer> Gpu<'a, O> {
                 .collect(),
             responses: (0..memory_workers).map(|_| ResponseOutbox::new(sm_workers)).collect(),
             pool: WorkerPool::new(threads),
-            records: 0,
             crossbar,
             now: Cycle::ZERO,
             kernels: BTreeSet::new(),
@@ -194,10 +188,6 @@ impl<'a, O: Observer> Gpu<'a, O> {
             by_site: CounterTable::default(),
             notes: program.notes.clone(),
         };
-        self.records = self.records.saturating_add(kernel.records());
-        if self.records >= RECORDS_FOR_THREADS && kernel.stored_blocks() > 1 {
-            self.pool.start();
-        }
         let ending = self.run_blocks(kernel, &program, sampler, listener, &mut stats);
         self.memory.iter_mut().for_each(|worker| worker.end_launch(&mut stats.by_site));
         let ending = ending.inspect_err(|_| self.drop_unfinished_work())?;

@@ -1,7 +1,8 @@
 //! Threads that share out a few dozen short tasks, many thousands of times a second.
 //!
 //! A thread begins with the same tasks in every round, so their state stays in its core's caches. It then takes any that
-//! no thread has begun, so a round never waits for a thread that is asleep.
+//! no thread has begun, so a round never waits for a thread that is asleep. Between rounds a helper offers its core to
+//! the host's other work, so that it seldom loses the core in the middle of a task.
 
 use std::{
     any::Any,
@@ -16,39 +17,33 @@ use std::{
 
 use crossbeam::utils::CachePadded;
 
-use super::thread_budget::ThreadBudget;
-
 /// Waking a parked thread takes longer than most rounds, so it first waits actively for this long.
 const SPIN_TIME: Duration = Duration::from_millis(1);
 /// After so long, the thread that is awaited may be waiting for this one's core.
 const YIELD_TIME: Duration = Duration::from_micros(200);
-const SPINS_BETWEEN_CLOCK_READINGS: u32 = 64;
-/// There are no more tasks, or threads, than a GPU has SMs.
+const SPINS_BETWEEN_RESTS: u32 = 64;
+/// There are no more tasks than a GPU has SMs.
 const COUNT_BITS: u32 = 11;
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// A round's number, threads and tasks. They share a word, so that a thread that comes late cannot mix two rounds.
+/// A round's number and its count of tasks. They share a word, so that a thread that comes late cannot mix two rounds.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Round(u64);
 
 impl Round {
-    fn next(self, threads: usize, tasks: usize) -> Self {
-        assert!(threads.max(tasks) >> COUNT_BITS == 0);
-        Self(self.start() + (1 << COUNT_BITS | threads as u64) * (1 << COUNT_BITS) + tasks as u64)
+    fn next(self, tasks: usize) -> Self {
+        assert!(tasks >> COUNT_BITS == 0);
+        Self(self.start() + (1 << COUNT_BITS) + tasks as u64)
     }
 
     /// Where this round's counts start. Those of earlier rounds are lower.
     fn start(self) -> u64 {
-        self.0 >> (2 * COUNT_BITS) << (2 * COUNT_BITS)
-    }
-
-    fn threads(self) -> usize {
-        (self.0 - self.start()) as usize >> COUNT_BITS
+        self.0 >> COUNT_BITS << COUNT_BITS
     }
 
     fn tasks(self) -> usize {
-        self.0 as usize % (1 << COUNT_BITS)
+        (self.0 - self.start()) as usize
     }
 }
 
@@ -74,7 +69,7 @@ impl Shared {
         let count = |begun: u64| begun.saturating_sub(round.start());
         // The leader has other work too, so it gets the last tasks, which are the smallest.
         let task = |begun| {
-            let from_last = count(begun).saturating_mul(round.threads() as u64).saturating_add(owner as u64 + 1);
+            let from_last = count(begun).saturating_mul(self.begun.len() as u64).saturating_add(owner as u64 + 1);
             (round.tasks() as u64).checked_sub(from_last)
         };
         let next = |begun| task(begun).map(|_| round.start() + count(begun) + 1);
@@ -82,7 +77,7 @@ impl Shared {
     }
 
     fn take_part(&self, round: Round, thread: usize) {
-        for owner in (thread..round.threads()).chain(0..thread) {
+        for owner in (thread..self.begun.len()).chain(0..thread) {
             let mut done = 0;
             while let Some(task) = self.claim(round, owner) {
                 // SAFETY: the leader keeps a round's job alive and announced until all its tasks are counted as done.
@@ -110,23 +105,21 @@ impl Shared {
         while !self.announcement.is_over.load(Relaxed) {
             let announced = || Round(self.announcement.round.load(Acquire));
             let is_new = || announced() != latest || self.announcement.is_over.load(Relaxed);
-            let is_needed = thread < latest.threads();
-            spin_until(is_new, if is_needed { SPIN_TIME } else { Duration::ZERO }, std::thread::park);
+            let since = Instant::now();
+            std::thread::yield_now();
+            spin_until(is_new, || {
+                if since.elapsed() < SPIN_TIME { std::thread::yield_now() } else { std::thread::park() }
+            });
             latest = announced();
-            if thread < latest.threads() {
-                self.take_part(latest, thread);
-            }
+            self.take_part(latest, thread);
         }
     }
 }
 
-/// Waits actively for `patience`, and from then on calls `rest` between its tries.
-fn spin_until(is_ready: impl Fn() -> bool, patience: Duration, rest: fn()) {
-    let since = Instant::now();
-    while !(0..SPINS_BETWEEN_CLOCK_READINGS).inspect(|_| std::hint::spin_loop()).any(|_| is_ready()) {
-        if since.elapsed() >= patience {
-            rest();
-        }
+/// Waits actively, and calls `rest` now and then.
+fn spin_until(is_ready: impl Fn() -> bool, rest: impl Fn()) {
+    while !(0..SPINS_BETWEEN_RESTS).inspect(|_| std::hint::spin_loop()).any(|_| is_ready()) {
+        rest();
     }
 }
 
@@ -135,7 +128,6 @@ pub(super) struct WorkerPool {
     /// All threads but the caller's, which leads.
     helpers: Vec<JoinHandle<()>>,
     round: Round,
-    budget: ThreadBudget,
 }
 
 /// A slice whose items go to different threads.
@@ -151,22 +143,19 @@ impl<T> SharedOut<T> {
 }
 
 impl WorkerPool {
-    /// The caller's thread works alone until [`WorkerPool::start`].
+    /// The threads start with the first round that they are wanted for.
     pub(super) fn new(threads: usize) -> Self {
         let shared = Shared { begun: (0..threads).map(|_| CachePadded::default()).collect(), ..Shared::default() };
-        Self { shared: Arc::new(shared), helpers: Vec::new(), round: Round::default(), budget: ThreadBudget::new(1) }
+        Self { shared: Arc::new(shared), helpers: Vec::new(), round: Round::default() }
     }
 
-    /// Starts as many of the threads as the host allows, unless that has been done.
-    pub(super) fn start(&mut self) {
-        if self.helpers.is_empty() {
-            let spawn = |thread| {
-                let shared = self.shared.clone();
-                std::thread::Builder::new().spawn(move || shared.help(thread)).ok()
-            };
-            self.helpers = (1..self.shared.begun.len()).map_while(spawn).collect();
-            self.budget = ThreadBudget::new(self.helpers.len() + 1);
-        }
+    /// Starts as many as the host allows. The tasks of any others are taken by those.
+    fn start_helpers(&mut self) {
+        let spawn = |thread| {
+            let shared = self.shared.clone();
+            std::thread::Builder::new().spawn(move || shared.help(thread)).ok()
+        };
+        self.helpers = (1..self.shared.begun.len()).map_while(spawn).collect();
     }
 
     /// Does `task` for each worker and its output: on all threads if `in_parallel`, else on this one.
@@ -179,29 +168,31 @@ impl WorkerPool {
         meanwhile: impl FnOnce(),
     ) {
         let tasks = workers.len().min(outputs.len());
-        let threads = if in_parallel && !self.helpers.is_empty() { self.budget.threads(Instant::now()) } else { 1 };
-        if threads == 1 {
+        if !in_parallel || self.shared.begun.len() == 1 {
             meanwhile();
             return workers.iter_mut().zip(outputs).for_each(|(worker, output)| task(worker, output));
         }
         let (workers, outputs) = (SharedOut(workers.as_mut_ptr()), SharedOut(outputs.as_mut_ptr()));
         // SAFETY: each index is below both lengths, and is claimed once.
         let job = |index| unsafe { task(&mut *workers.item(index), &mut *outputs.item(index)) };
-        self.lead(self.round.next(threads, tasks), &job, meanwhile);
+        if self.round == Round::default() {
+            self.start_helpers();
+        }
+        self.lead(self.round.next(tasks), &job, meanwhile);
     }
 
     fn lead(&mut self, round: Round, job: Job, meanwhile: impl FnOnce()) {
-        let (shared, start) = (&*self.shared, Instant::now());
+        let shared = &*self.shared;
         self.round = round;
         shared.done.store(0, Relaxed);
         shared.announcement.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
         shared.announcement.round.store(round.0, Release);
-        self.helpers[..round.threads() - 1].iter().for_each(|helper| helper.thread().unpark());
+        self.helpers.iter().for_each(|helper| helper.thread().unpark());
         shared.keep_panic(meanwhile);
         shared.take_part(round, 0);
-        let worked = start.elapsed();
-        spin_until(|| shared.done.load(Acquire) == round.tasks(), YIELD_TIME, std::thread::yield_now);
-        self.budget.note_round(worked, start.elapsed() - worked);
+        let since = Instant::now();
+        let rest = || _ = (since.elapsed() > YIELD_TIME).then(std::thread::yield_now);
+        spin_until(|| shared.done.load(Acquire) == round.tasks(), rest);
         if let Some(panic) = shared.panic.lock().ok().and_then(|mut panic| panic.take()) {
             resume_unwind(panic);
         }
@@ -220,15 +211,9 @@ impl Drop for WorkerPool {
 mod tests {
     use super::*;
 
-    fn started(threads: usize) -> WorkerPool {
-        let mut pool = WorkerPool::new(threads);
-        pool.start();
-        pool
-    }
-
     #[test]
     fn each_task_runs_once_in_each_round() {
-        let mut pool = started(5);
+        let mut pool = WorkerPool::new(5);
         let (mut runs, mut seen) = ([0; 12], [0; 12]);
         let mut expected = [0; 12];
         for round in 0..3000 {
@@ -244,6 +229,6 @@ mod tests {
     #[should_panic = "the third task"]
     fn a_panic_reaches_the_caller() {
         let task = |number: &mut u8, _: &mut ()| assert!(*number != 3, "the third task");
-        started(3).for_each(true, (&mut [1, 2, 3, 4], &mut [(); 4]), task, || {});
+        WorkerPool::new(3).for_each(true, (&mut [1, 2, 3, 4], &mut [(); 4]), task, || {});
     }
 }

@@ -51,11 +51,13 @@ impl<'a, O> Context<'a, O> {
 
     #[inline(always)]
     pub(super) fn count_stall(&mut self, Stall { cause, site, .. }: Stall, cycles: u64) {
-        match cause {
-            StallCause::Issue => {}
-            StallCause::Memory => self.counters.of(site).warp_cycles.memory += cycles,
-            StallCause::Mshrs => self.counters.of(site).warp_cycles.mshrs += cycles,
-            StallCause::Barrier => self.counters.of(site).warp_cycles.barrier += cycles,
+        if cause != StallCause::Issue {
+            let counted = &mut self.counters.of(site).warp_cycles;
+            *match cause {
+                StallCause::Mshrs => &mut counted.mshrs,
+                StallCause::Barrier => &mut counted.barrier,
+                _ => &mut counted.memory,
+            } += cycles;
         }
     }
 }

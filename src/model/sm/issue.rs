@@ -6,8 +6,9 @@ use super::{
     Context, Program, Sm,
     load_store::Issued,
     program::{Action, Op},
-    scoreboard::Sequence,
-    warp::Stall,
+    scoreboard::{Scoreboard, Sequence},
+    timed_step::TimedStep,
+    warp::{Stall, Warp},
 };
 use crate::{
     base::bits::ones,
@@ -58,7 +59,7 @@ impl Sm {
         loop {
             let warp = &self.warps[index];
             let op = &program.ops[warp.form as usize];
-            if warp.step != op.steps.end
+            if warp.step < op.steps.end
                 && let Some(wake) = self.run_steps(context, index, op, (now, horizon))
             {
                 return Ok(wake);
@@ -116,7 +117,7 @@ impl Sm {
         let slot = match sequence {
             Sequence::CopyGroups => Some(scoreboard.slot(index, sequence, warp.started[sequence as usize])),
             Sequence::Writes => Some(scoreboard.slot(index, sequence, 0)),
-            _ => op.instruction.returns_value().then(|| scoreboard.slot(index, sequence, warp.start(sequence))),
+            _ => op.returns_value.then(|| scoreboard.slot(index, sequence, warp.start(sequence))),
         };
         let (time, instruction) = (warp.time, op.instruction_number);
         context.observer.access_issues(&IssueEvent { warp: warp.id, block: block.index, instruction, time, slot });
@@ -148,52 +149,75 @@ impl Sm {
         let program = context.program;
         let (warp, unit) = (&mut self.warps[index], &mut self.unit);
         let scheduler = &mut self.schedulers[usize::from(program.scheduler_of[index])];
-        for step in program.steps_left(warp, op) {
-            if step.awaits_memory != 0 || step.awaits_shared != 0 {
-                let [loads, shared_loads, _] = warp.started;
-                let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
-                let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
-                let ready = unit.scoreboard.ready(index, Sequence::Loads, awaited);
-                let ready = ready.or_later(unit.scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()));
-                if ready.time > warp.time {
-                    warp.greedy_slots = 0;
-                    let stall = unit.scoreboard.stall_on(ready.slot);
-                    // What is queued for the banks when a fill comes is known only then.
-                    if ready.time == Cycle::UNKNOWN || ready.time > horizon && unit.scoreboard.is_fetched(ready.slot) {
-                        warp.stall = stall;
-                        return Some(ready.time);
-                    }
-                    warp.wait(stall, ready.time, context);
+        while warp.step < op.steps.end {
+            let step = &program.steps[warp.step as usize];
+            // A warp that has fetched a step is past its waits for loads.
+            if !std::mem::take(&mut warp.has_fetched_step) {
+                if let Some(wake) = await_loads(warp, step, &mut unit.scoreboard, horizon, context) {
+                    return Some(wake);
                 }
+                let footprint = op.first_footprint + (warp.step - op.steps.start) as usize;
+                warp.time = self.fetch.reach(program.gpu, &program.footprints, footprint, step, warp.time);
             }
-            let ready = warp.time;
-            warp.time = program.fetch(&mut self.fetch, warp, (op, step), ready);
             if warp.time > horizon {
+                warp.has_fetched_step = true;
                 return Some(warp.time);
             }
             let behind_others = scheduler.book(&program.gpu.sm, step, now);
-            if step.async_tensor_span != Span::default() {
-                self.tensor_cores.multiply(index, step.async_tensor_span, warp.time);
-            }
-            warp.time += step.cycles;
-            if step.constant_span != Span::default() {
-                unit.constant.port.reserve(now, step.constant_span);
-                warp.time = warp.time.max(unit.constant.port.free());
-            }
-            if step.bank_passes != 0 {
-                warp.time = warp.time.max(unit.use_banks(step.bank_passes, now, Cycle::ZERO));
+            let mut time = warp.time + step.cycles;
+            if step.uses_other_units {
+                if step.async_tensor_span != Span::default() {
+                    self.tensor_cores.multiply(index, step.async_tensor_span, warp.time);
+                }
+                if step.constant_span != Span::default() {
+                    unit.constant.port.reserve(now, step.constant_span);
+                    time = time.max(unit.constant.port.free());
+                }
+                if step.bank_passes != 0 {
+                    time = time.max(unit.use_banks(step.bank_passes, now, Cycle::ZERO));
+                }
             }
             match warp.greedy_slots.checked_sub(step.slots.max(1)) {
                 Some(left) => warp.greedy_slots = left,
                 None => {
-                    (warp.time, warp.greedy_slots, warp.in_burst) =
-                        (warp.time.max(behind_others), program.greedy_slots, false)
+                    time = time.max(behind_others);
+                    (warp.greedy_slots, warp.in_burst) = (program.greedy_slots, false);
                 }
             }
-            (warp.step, warp.has_fetched_step) = (warp.step + 1, false);
+            (warp.time, warp.step) = (time, warp.step + 1);
         }
         None
     }
+}
+
+/// Makes a warp wait for the loads that a step needs. If it has to sleep, returns until when.
+#[inline(always)]
+fn await_loads(
+    warp: &mut Warp,
+    step: &TimedStep,
+    scoreboard: &mut Scoreboard,
+    horizon: Cycle,
+    context: &mut Context<impl Observer>,
+) -> Option<Cycle> {
+    if step.awaits_memory == 0 && step.awaits_shared == 0 {
+        return None;
+    }
+    let (index, [loads, shared_loads, _]) = (warp.id.index.into(), warp.started);
+    let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
+    let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
+    let ready = scoreboard.ready(index, Sequence::Loads, awaited);
+    let ready = ready.or_later(scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()));
+    if ready.time > warp.time {
+        warp.greedy_slots = 0;
+        let stall = scoreboard.stall_on(ready.slot);
+        // What is queued for the banks when a fill comes is known only then.
+        if ready.time == Cycle::UNKNOWN || ready.time > horizon && scoreboard.is_fetched(ready.slot) {
+            warp.stall = stall;
+            return Some(ready.time);
+        }
+        warp.wait(stall, ready.time, context);
+    }
+    None
 }
 
 /// `VecDeque::insert` takes several times as long.

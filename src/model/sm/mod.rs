@@ -288,9 +288,7 @@ impl Sm {
             entries.open_next(&mut warp.reader)?;
             context.work.records += u64::from(warp.fetch(program)?);
             let behind_first = (index - first) as u64 * u64::from(program.gpu.dispatch.warp_cycles);
-            let op = &program.ops[warp.form as usize];
-            let first_step = program.steps_left(warp, op).first();
-            let fetched = first_step.map_or(time, |step| program.fetch(&mut self.fetch, warp, (op, step), time));
+            let fetched = program.fetch_first_step(&mut self.fetch, warp, time);
             let fetched = fetched.max(self.warm_from + program.assumed_first_misses);
             warp.restart(placement.time, fetched + behind_first);
             self.due.set(index, warp.time);

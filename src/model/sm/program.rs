@@ -83,6 +83,7 @@ pub(super) struct Op<'a> {
     pub steps: Range<u32>,
     pub action: Action,
     pub operand: OperandKind,
+    pub returns_value: bool,
     pub lanes: Option<Box<Lanes>>,
     pub instruction: &'a Instruction,
     /// Its position among the kernel's instructions.
@@ -208,6 +209,7 @@ impl<'a> Program<'a> {
                 steps,
                 action,
                 operand: form.operand,
+                returns_value: instruction.returns_value(),
                 lanes,
                 instruction,
                 first_footprint,
@@ -218,6 +220,7 @@ impl<'a> Program<'a> {
             steps: 0..0,
             action,
             operand,
+            returns_value: false,
             lanes: None,
             instruction: &END,
             instruction_number: 0,
@@ -237,26 +240,14 @@ impl<'a> Program<'a> {
         if self.warmth == Warmth::Cold { wait } else { 0 }
     }
 
-    /// When a warp that is ready at `time` has the code and the constants of its next step, which leads to `op`.
-    #[inline(always)]
-    pub(super) fn fetch(
-        &self,
-        unit: &mut FetchUnit,
-        warp: &mut Warp,
-        (op, step): (&Op, &TimedStep),
-        time: Cycle,
-    ) -> Cycle {
-        // A step can be longer than the cache, so a warp that has waited for one does not ask again.
-        if std::mem::replace(&mut warp.has_fetched_step, true) {
+    /// When a warp that is ready at `time` has the code and the constants of its first step, if it has one.
+    pub(super) fn fetch_first_step(&self, unit: &mut FetchUnit, warp: &mut Warp, time: Cycle) -> Cycle {
+        let op = &self.ops[warp.form as usize];
+        warp.has_fetched_step = !op.steps.is_empty();
+        if !warp.has_fetched_step {
             return time;
         }
-        unit.reach(self.gpu, &self.footprints, op.first_footprint + (warp.step - op.steps.start) as usize, step, time)
-    }
-
-    /// Those of a warp's record that it has yet to run.
-    #[inline(always)]
-    pub(super) fn steps_left(&self, warp: &Warp, op: &Op) -> &[TimedStep] {
-        &self.steps[warp.step as usize..op.steps.end as usize]
+        unit.reach(self.gpu, &self.footprints, op.first_footprint, &self.steps[warp.step as usize], time)
     }
 
     /// The mean time to get code that the launch has not preloaded.

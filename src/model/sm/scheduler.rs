@@ -30,6 +30,13 @@ fn power(mut base: f64, mut exponent: f64) -> f64 {
     if exponent == 1.0 { base } else { libm::pow(base, exponent) }
 }
 
+fn root(mut value: f64, mut exponent: f64) -> f64 {
+    while exponent >= 2.0 {
+        (value, exponent) = (value.sqrt(), exponent / 2.0);
+    }
+    if exponent == 1.0 { value } else { libm::pow(value, exponent.recip()) }
+}
+
 impl Default for Scheduler {
     fn default() -> Self {
         Self {
@@ -69,7 +76,7 @@ impl Scheduler {
         loads[Class::Float as usize] = self.issue.busy_cycles();
         let most = loads.into_iter().max().unwrap_or(0) as f64;
         let sum: f64 = loads.into_iter().filter(|&load| load > 0).map(|load| power(load as f64 / most, exponent)).sum();
-        self.cycle = Span::cycles(libm::pow(sum.max(1.0), exponent.recip()));
+        self.cycle = Span::cycles(root(sum.max(1.0), exponent));
         self.steps_to_update = self.steps_after_update;
         self.steps_after_update = (2 * self.steps_after_update).min(MOST_STEPS_BETWEEN_UPDATES);
     }

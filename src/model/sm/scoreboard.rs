@@ -43,13 +43,21 @@ impl Sequence {
     }
 }
 
+/// A sequence's rows, whose count is a power of two.
+#[derive(Clone, Copy, Default)]
+struct Rows {
+    first_slot: u16,
+    /// One less than their count.
+    mask: u16,
+}
+
 #[derive(Default)]
 pub(super) struct Scoreboard {
     /// Row by row, a slot for each warp, so that short warps touch little memory.
     states: Vec<State>,
-    warp_bits: u32,
-    /// Each sequence's first row and its count of rows, a power of two.
-    rows: [(u32, u32); 4],
+    /// A power of two.
+    row_length: u16,
+    rows: [Rows; 4],
     /// Warps whose awaited slot has become known, and its time.
     pub woken: Vec<(usize, Cycle)>,
 }
@@ -60,20 +68,20 @@ impl Scoreboard {
         let [loads, shared] = program.look_back.map(u32::next_power_of_two);
         let loads = loads.max(config.scoreboard_loads);
         let groups = if program.copies { config.copy_groups } else { 1 };
-        let warp_bits = program.sm_warps().next_power_of_two().ilog2();
-        let states = bytemuck::zeroed_vec(((loads + shared + groups + 1) as usize) << warp_bits);
-        Self {
-            states,
-            warp_bits,
-            rows: [(0, loads), (loads, shared), (loads + shared, groups), (loads + shared + groups, 1)],
-            woken: Vec::new(),
-        }
+        let row_length = program.sm_warps().next_power_of_two() as u16;
+        let mut slots = 0;
+        let rows = [loads, shared, groups, 1].map(|count| {
+            let first_slot = slots as u16;
+            slots += count as usize * usize::from(row_length);
+            Rows { first_slot, mask: count as u16 - 1 }
+        });
+        Self { states: bytemuck::zeroed_vec(slots), row_length, rows, woken: Vec::new() }
     }
 
     #[inline]
     pub(super) fn slot(&self, warp: usize, sequence: Sequence, number: u32) -> ScoreboardSlot {
-        let (first, rows) = self.rows[sequence as usize];
-        ScoreboardSlot(((first + (number & (rows - 1))) << self.warp_bits) as u16 | warp as u16)
+        let Rows { first_slot, mask } = self.rows[sequence as usize];
+        ScoreboardSlot(first_slot + (number as u16 & mask) * self.row_length + warp as u16)
     }
 
     pub(super) fn prefetch(&self, slot: ScoreboardSlot) {
@@ -81,16 +89,15 @@ impl Scoreboard {
     }
 
     pub(super) fn rows(&self, sequence: Sequence) -> u32 {
-        self.rows[sequence as usize].1
+        u32::from(self.rows[sequence as usize].mask) + 1
     }
 
     /// Makes a slot complete no sooner than `ready`, and wait for more answers.
     #[inline]
     pub(super) fn expect(&mut self, slot: ScoreboardSlot, ready: Cycle, answers: u32) {
-        let next_row = 1 << self.warp_bits;
         let state = &mut self.states[usize::from(slot.0)];
         (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered + answers);
-        prefetch(std::ptr::from_ref(state).wrapping_add(next_row));
+        prefetch(std::ptr::from_ref(state).wrapping_add(self.row_length.into()));
     }
 
     #[inline]
@@ -114,7 +121,7 @@ impl Scoreboard {
         let state = &mut self.states[usize::from(slot.0)];
         (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered - 1);
         if state.unanswered == 0 && std::mem::take(&mut state.is_awaited) {
-            self.woken.push((usize::from(slot.0) & ((1 << self.warp_bits) - 1), state.ready));
+            self.woken.push((usize::from(slot.0 & (self.row_length - 1)), state.ready));
         }
     }
 

@@ -7,6 +7,7 @@ use crate::{
 };
 
 const BOOKED_PIPES: usize = 4;
+const OVER_BANKS: [Class; 3] = [Class::Shuffle, Class::System, Class::SkippedAccess];
 
 /// A [`Step`] in cycles. A record's last step also issues the record's own instruction.
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub(super) struct TimedStep {
     /// The pipes that the step keeps busy longest, and for how long.
     pub pipes: [(Class, Span); BOOKED_PIPES],
     pub used_pipes: u8,
+    /// Whether it needs the tensor cores, the constant cache or the banks.
+    pub uses_other_units: bool,
     pub async_tensor_span: Span,
     pub slots: u32,
     pub issue_span: Span,
@@ -70,15 +73,15 @@ pub(super) fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> Tim
     let issuing = issuing + f64::from(step.register_conflicts) * gpu.sm.issue_cycles;
     let cycles = chain.max(busy(pipes[0]) as u64).max(issuing as u64);
     let cycles = cycles.max(u64::from(issues_record) * u64::from(gpu.sm.access_issue_cycles));
+    let mut other_units = [Class::AsyncTensor, Class::Constant].into_iter().chain(OVER_BANKS);
     TimedStep {
+        uses_other_units: other_units.any(|class| step.count(class) > 0),
         awaits_memory: step.awaits_memory,
         awaits_shared: if step.awaits_shared == 0 { 0 } else { step.awaits_shared.trailing_zeros() as u8 + 1 },
         used_pipes: used.len().min(BOOKED_PIPES) as u8,
         pipes: pipes.map(|pipe| (pipe, Span::cycles(busy(pipe).min(u32::MAX.into())))),
         async_tensor_span: Span::cycles(busy(Class::AsyncTensor).min(u32::MAX.into())),
-        bank_passes: [Class::Shuffle, Class::System, Class::SkippedAccess]
-            .into_iter()
-            .fold(0, |sum, class| step.count(class).saturating_add(sum)),
+        bank_passes: OVER_BANKS.into_iter().fold(0, |sum, class| step.count(class).saturating_add(sum)),
         constant_span: Span::cycles((busy(Class::Constant) / f64::from(gpu.sm.schedulers)).min(u32::MAX.into())),
         issue_span: Span::cycles(issuing.min(u32::MAX.into())),
         slots: slots.try_into().unwrap_or(u32::MAX),

@@ -41,6 +41,7 @@ pub(super) struct Warp {
     pub accesses_done: Cycle,
     pub form: u32,
     pub step: u32,
+    /// A step can be longer than the instruction cache, so a warp that has waited for one does not ask again.
     pub has_fetched_step: bool,
     /// Instructions that it may still issue ahead of the other warps of its scheduler.
     pub greedy_slots: u32,
@@ -68,8 +69,10 @@ impl Warp {
     /// Moves its time on to `until`, if that is later.
     #[inline(always)]
     pub(super) fn wait(&mut self, stall: Stall, until: Cycle, context: &mut Context<impl Observer>) {
-        let cycles = self.wait_uncounted(stall, until, context.observer);
-        context.count_stall(stall, cycles);
+        if until > self.time {
+            let cycles = self.wait_uncounted(stall, until, context.observer);
+            context.count_stall(stall, cycles);
+        }
     }
 
     /// The same, but returns the cycles for the caller to count.

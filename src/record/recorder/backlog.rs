@@ -56,7 +56,7 @@ pub(super) struct Backlog {
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::writing(&std::env::temp_dir(), io::Error::other(format!("{cause}; set TMPDIR to a step_builder with room")))
+    Error::writing(&std::env::temp_dir(), io::Error::other(format!("{cause}; set TMPDIR to a folder with room")))
 }
 
 fn new_file() -> Option<BufWriter<SpooledTempFile>> {
