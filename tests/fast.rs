@@ -4,12 +4,12 @@ use proptest::prelude::*;
 use warpsim::{
     Config, Report, Simulation, Trace,
     report::{Counters, Method},
-    trace::{Class, TraceWriter},
+    trace::{Class, Operand, Operation, TraceWriter},
 };
 
 use crate::{
     command::{json, refuses, succeeds},
-    common::{Warp, add_kernel, h100, kernel, launch, scatter, seeded},
+    common::{Warp, add_kernel, global, h100, kernel, launch, scatter, seeded},
 };
 
 const SMALL_L2: &str = "l2.size=10MiB";
@@ -98,6 +98,15 @@ fn one_long_block_is_not_left_out() {
         let rounds = if number == 8 * 20_011 { 300 } else { 0 };
         (0..rounds).for_each(|round| warp.load(9 * ARRAY + round * 128, 4).await_loads().done());
         stream(warp, number, 1);
+    }));
+    assert!(time < 0.02, "{time}");
+}
+
+#[test]
+fn updates_of_one_counter_queue_as_on_the_whole_gpu() {
+    let (_, [time, _]) = against_full_run(&kernel(30 * WAVE, 256, |warp, number| {
+        stream(warp, number, 1);
+        warp.record(global(Operation::Reduction), 1, Operand::Strided { base: 9 * ARRAY, stride: 0 });
     }));
     assert!(time < 0.02, "{time}");
 }

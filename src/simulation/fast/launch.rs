@@ -3,6 +3,7 @@
 use super::{
     survey::Survey,
     tally::Estimate,
+    warming::Backlog,
     waves::{ROOMY_TURNOVERS, SETTLED_TURNOVERS, Terms, Waves, choose_places},
 };
 use crate::{
@@ -36,8 +37,12 @@ pub(super) struct Sampling<'a, 'g, O> {
     pub hardware: &'a Hardware,
     pub kernel: &'a Kernel<'a>,
     pub gpu: &'a mut Gpu<'g, O>,
+    /// What that has to catch up with before it runs anything.
+    pub backlog: &'a mut Backlog<'g>,
     pub observer: &'a dyn Fn() -> O,
     pub replay: Replay<'a, O>,
+    /// Whether every cache is cold.
+    pub is_first: bool,
     /// How many launches may have its figures.
     pub alike: u64,
     /// The traffic by which it may differ from a launch that finds L2 empty.
@@ -83,13 +88,13 @@ impl<O: Observer> Sampling<'_, '_, O> {
             None if is_long => self.long_blocks(launch)?,
             None => None,
         };
-        if let Some(sample) = sample {
+        if let Some(sample) = sample.filter(|(_, estimate)| !self.may_queue_for_atomics(estimate)) {
             return Ok(self.extend(Method::Scaled, sample));
         } else if measuring > WORTHWHILE_SHARE || self.alike >= MANY_REPEATS && survey.cost < MOST_COST {
             return self.whole();
         }
         let terms = self.terms(launch, hardware.sm.count);
-        let mut sampler = Waves::new(hardware, survey, &launch.places, self.gpu.now(), terms);
+        let mut sampler = Waves::new(hardware, survey, &launch.places, self.catch_up()?, terms);
         let stats = (self.replay)(self.gpu, Some(&mut sampler))?;
         Ok(match sampler.estimate(&stats, kernel.records()) {
             Some(estimate) => self.extend(Method::Waves, (stats, estimate)),
@@ -97,7 +102,13 @@ impl<O: Observer> Sampling<'_, '_, O> {
         })
     }
 
+    /// Readies the whole GPU, and returns its time.
+    pub(super) fn catch_up(&mut self) -> Result<Cycle> {
+        self.backlog.flush(self.gpu).map(|()| self.gpu.now())
+    }
+
     fn whole(&mut self) -> Result<(LaunchStats, Extension)> {
+        self.catch_up()?;
         Ok(((self.replay)(self.gpu, None)?, Extension::EXACT))
     }
 
@@ -136,7 +147,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         share_out(&mut counters, &mut stats.by_site.0);
         stats.counters = counters;
         let mut cycles = cycles.round() as u64;
-        if method == Method::Scaled && self.gpu.now() > Cycle::ZERO {
+        if method == Method::Scaled && !self.is_first {
             cycles = cycles.saturating_sub(std::mem::take(&mut stats.cold_start_cycles));
         }
         stats.stretch(self.hardware, self.kernel, cycles);

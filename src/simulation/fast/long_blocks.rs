@@ -28,7 +28,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
             return Ok(None);
         }
         let records = kernel.records() as f64 * budget / 3.0 / survey.cost;
-        let mut beginning = Beginning::new(hardware, self.gpu.now(), records);
+        let mut beginning = Beginning::new(hardware, self.catch_up()?, records);
         (self.replay)(self.gpu, Some(&mut beginning))?;
         let mut small_rate = |sharing: f64| -> Result<_> {
             let small = self.smaller(Shares { dram: (share * sharing).min(1.0), ..Shares::even(sms, share) });

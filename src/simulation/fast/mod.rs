@@ -31,11 +31,10 @@ use crate::{
 
 /// What a fast run remembers from launch to launch.
 pub(super) struct Fast<'a> {
-    trace: &'a Trace,
     hardware: &'a Hardware,
     repeats: Repeats<'a>,
     history: History<'a>,
-    backlog: Backlog,
+    backlog: Backlog<'a>,
     /// Whether work has been left out, so that L2 is only nearly as a full run would have it.
     is_stale: bool,
     /// Of the launch in hand.
@@ -45,7 +44,7 @@ pub(super) struct Fast<'a> {
 impl<'a> Fast<'a> {
     pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
         let (repeats, history) = (Repeats::new(hardware, trace), History::new(hardware));
-        Self { trace, hardware, repeats, history, backlog: Backlog::default(), is_stale: false, current: None }
+        Self { hardware, repeats, history, backlog: Backlog::new(trace, hardware), is_stale: false, current: None }
     }
 
     /// L2 gets it when it is next needed.
@@ -64,7 +63,7 @@ impl<'a> Fast<'a> {
     ) -> Result<Option<KernelReport>> {
         let signature = Signature::of(self.hardware, kernel)?;
         let place = self.repeats.place(kernel, &signature, &self.history);
-        let earlier = self.repeats.repeat(&place, is_usable);
+        let earlier = self.repeats.repeat(&place, self.backlog.fills, is_usable);
         self.current = Some((signature, place));
         Ok(earlier.map(|earlier| earlier.repeated_as(kernel)))
     }
@@ -72,18 +71,20 @@ impl<'a> Fast<'a> {
     /// Simulates the launch that has begun, whole or in part.
     pub(super) fn simulate<O: Observer>(
         &mut self,
-        gpu: &mut Gpu<O>,
+        gpu: &mut Gpu<'a, O>,
         kernel: &Kernel,
         observer: &dyn Fn() -> O,
         replay: Replay<O>,
     ) -> Result<(LaunchStats, Extension)> {
         let hardware = self.hardware;
-        self.backlog.flush(gpu, hardware, self.trace)?;
-        let inherited_bytes =
-            self.current.as_ref().map_or(0.0, |(signature, _)| self.history.inherited_bytes(signature));
-        let alike = self.repeats.most_alike(kernel);
+        let is_first = !self.hardware.l2.keep_between_kernels || self.repeats.is_empty();
+        let backlog = &mut self.backlog;
+        let (alike, inherited_bytes) = self
+            .current
+            .as_ref()
+            .map_or((1, 0.0), |(signature, place)| (place.alike, self.history.inherited_bytes(signature)));
         let (stats, mut extension) =
-            Sampling { hardware, kernel, gpu, observer, replay, alike, inherited_bytes }.run()?;
+            Sampling { hardware, kernel, gpu, backlog, is_first, observer, replay, alike, inherited_bytes }.run()?;
         if self.is_stale {
             let (microseconds, dram_bytes) = placement_error(hardware, stats.microseconds, &stats.counters);
             extension.add_chance(microseconds, dram_bytes);
@@ -100,7 +101,7 @@ impl<'a> Fast<'a> {
         if self.hardware.l2.keep_between_kernels {
             self.history.add_launch(&signature, &report.counters);
             if method != Method::Whole {
-                self.backlog.add_launch(self.hardware, kernel, &report.counters);
+                self.backlog.add_launch(kernel, &report.counters);
                 self.is_stale = true;
             }
         }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use crate::{
     base::bits::mix,
     config::Hardware,
-    model::TouchReader,
+    model::{TouchReader, types::Command},
     trace::{Block, DecodeError, Kernel, Launch},
 };
 
@@ -16,6 +16,7 @@ const LINE_SAMPLING: u64 = 4;
 const MOST_LINES: usize = 1 << 18;
 /// A line that one probe in so many touches is common to the grid.
 const COMMON: u32 = 4;
+const FEW_LINES: u64 = 64;
 /// One line in so many decides nothing.
 const NEGLIGIBLE_LINES: usize = 1000;
 /// So many consecutive blocks are read to their ends, and may share so much of their data unnoticed.
@@ -46,13 +47,21 @@ struct Use {
     latest: u64,
     reach: u64,
     probes: u32,
-    is_written: bool,
+}
+
+/// The lines between which an instruction's accesses lie.
+#[derive(Clone, Copy)]
+struct Span {
+    low: u64,
+    high: u64,
+    touches: u32,
+    command: Command,
 }
 
 /// What a grid's blocks share.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sharing {
-    /// The bytes that much of the grid touches, and whether it writes to them.
+    /// The bytes that much of the grid touches, and whether its stores meet on a few lines.
     pub common_bytes: f64,
     pub writes_common: bool,
     /// How far apart the blocks lie that share other data. It is zero if none do.
@@ -97,8 +106,8 @@ pub(super) struct Prober<'a> {
     uses: HashMap<u64, Use>,
     /// A line, and the cell of a probe that touched it.
     users: Vec<(u64, usize)>,
-    /// For each instruction: its lowest and highest line, and whether it writes.
-    spans: Vec<Option<(u64, u64, bool)>>,
+    /// For each instruction.
+    spans: Vec<Option<Span>>,
 }
 
 impl<'a> Prober<'a> {
@@ -120,17 +129,12 @@ impl<'a> Prober<'a> {
         let extent = reader.read(block, depth, |touch| {
             let line = touch.line.0;
             probed.touches += 1.0;
-            let (low, high, _) = spans[touch.instruction as usize].get_or_insert((line, line, touch.writes()));
-            (*low, *high) = (line.min(*low), line.max(*high));
+            let new = Span { low: line, high: line, touches: 0, command: touch.command };
+            let span = spans[touch.instruction as usize].get_or_insert(new);
+            (span.low, span.high, span.touches) =
+                (line.min(span.low), line.max(span.high), span.touches.saturating_add(1));
             if (mix(line) >> 32).is_multiple_of(LINE_SAMPLING) && users.len() < MOST_LINES {
-                let own = uses.entry(line).or_insert(Use {
-                    first: index,
-                    latest: index,
-                    reach: 0,
-                    probes: 0,
-                    is_written: false,
-                });
-                own.is_written |= touch.writes();
+                let own = uses.entry(line).or_insert(Use { first: index, latest: index, reach: 0, probes: 0 });
                 if own.probes == 0 || own.latest != index {
                     (own.reach, own.latest, own.probes) = (own.reach.max(index - own.latest), index, own.probes + 1);
                     users.push((line, cell));
@@ -153,6 +157,11 @@ impl<'a> Prober<'a> {
         (remembered as u64 * LINE_SAMPLING) as f64 * self.line_bytes
     }
 
+    fn writes_common(&self) -> bool {
+        let is_hot = |own: &Span| own.high - own.low < FEW_LINES && own.touches > self.probes / 2;
+        self.spans.iter().flatten().any(|own| matches!(own.command, Command::Write { .. }) && is_hot(own))
+    }
+
     /// After probes all over the grid.
     pub(super) fn sharing(&self) -> Sharing {
         let shared = self.uses.values().filter(|own| own.probes > 1);
@@ -160,7 +169,7 @@ impl<'a> Prober<'a> {
         others.sort_unstable_by_key(|own| std::cmp::Reverse(own.reach));
         Sharing {
             common_bytes: self.bytes(common.len()),
-            writes_common: common.iter().any(|own| own.is_written),
+            writes_common: self.writes_common(),
             reach: others.get(self.uses.len() / NEGLIGIBLE_LINES).map_or(0, |own| own.reach),
         }
     }
@@ -172,7 +181,7 @@ impl<'a> Prober<'a> {
         let repeated: u32 = others.iter().map(|own| own.probes - 1).sum();
         Sharing {
             common_bytes: self.bytes(common.len()),
-            writes_common: common.iter().any(|own| own.is_written),
+            writes_common: self.writes_common(),
             reach: if f64::from(repeated) > NEGLIGIBLE_SHARE * self.users.len() as f64 { blocks } else { 0 },
         }
     }
@@ -180,16 +189,22 @@ impl<'a> Prober<'a> {
     /// Takes in the ranges of addresses that other probes have seen.
     pub(super) fn widen_spans(&mut self, other: &Prober) {
         for (own, other) in self.spans.iter_mut().zip(&other.spans) {
-            *own = own.iter().chain(other).copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2));
+            *own = own.iter().chain(other).copied().reduce(|a, b| Span {
+                low: a.low.min(b.low),
+                high: a.high.max(b.high),
+                ..a
+            });
         }
     }
 
     /// The bytes in the union of the instructions' ranges.
     pub(super) fn span(&self, with_writes: bool) -> f64 {
-        let mut ranges = Vec::from_iter(self.spans.iter().flatten().filter(|(_, _, writes)| with_writes || !writes));
+        let counted =
+            self.spans.iter().flatten().filter(|own| with_writes || matches!(own.command, Command::Read { .. }));
+        let mut ranges = Vec::from_iter(counted.map(|own| (own.low, own.high)));
         ranges.sort_unstable();
         let mut covered_to = 0;
-        let uncovered = |&(low, high, _): &(u64, u64, bool)| {
+        let uncovered = |(low, high): (u64, u64)| {
             let from = low.max(covered_to);
             covered_to = covered_to.max(high.saturating_add(1));
             covered_to.saturating_sub(from) as f64

@@ -77,6 +77,16 @@ impl<O: Observer> Sampling<'_, '_, O> {
         (self.replay)(&mut Gpu::new(hardware, 1, self.observer)?, Some(sampler))
     }
 
+    /// Updates of one address wait for each other however large the GPU is, and a smaller one makes fewer of them.
+    pub(super) fn may_queue_for_atomics(&self, Estimate { counters, cycles, .. }: &Estimate) -> bool {
+        let (l2, atomics) = (&self.hardware.l2, &counters.l2.atomic);
+        let repeated = atomics
+            .hit
+            .saturating_add(atomics.merged)
+            .saturating_add(counters.serialisation.atomics * u64::from(atomics.total() > 0));
+        repeated as f64 * l2.atomic_repeat_cycles.max(l2.float_atomic_repeat_cycles) > cycles / 2.0
+    }
+
     /// Adds what a scaled-down GPU cannot show: chance, the longest blocks, and what L2 held.
     fn add_scaling_errors(&self, launch: &Surveyed, sms: u32, estimate: &mut Estimate) {
         let dram_bytes = estimate.counters.dram.bytes() as f64;

@@ -13,7 +13,7 @@ use crate::{
 /// The blocks are taken in at most so many runs.
 const MOST_RUNS: u64 = 128;
 /// Of so many choices of blocks, the one most like the whole grid is taken.
-const DRAWS: u64 = 32;
+const DRAWS: u64 = 48;
 
 /// Runs of whole clusters from all over the grid, with at least so many `blocks`.
 fn runs(survey: &Survey, blocks: u64, seed: u64) -> Vec<Range<u64>> {
@@ -60,8 +60,15 @@ impl<'a> Spread<'a> {
             }
             let lengths = runs.iter().cloned().flatten().filter_map(|block| survey.lengths.get(block as usize));
             let work = lengths.clone().map(|own| own.bytes).sum::<f64>().max(1.0) / blocks as f64 / mean_bytes;
+            // The GPCs of a smaller GPU take a pair or a cluster each, and lie in L2's partitions in turn.
+            let mut sides = vec![0.0; gpu.l2.partitions as usize];
+            for (place, own) in lengths.clone().enumerate() {
+                sides[place / survey.unit.next_multiple_of(2) as usize % gpu.l2.partitions as usize] += own.bytes;
+            }
+            let busiest = sides.iter().copied().fold(1.0, f64::max) / sides.iter().sum::<f64>().max(1.0);
+            let tilt = if survey.imbalance() > 1.1 { busiest * sides.len() as f64 - 1.0 } else { 0.0 };
             let life = lengths.map(|own| own.longest_warp).fold(0.0, f64::max) / survey.longest_warp.max(1.0);
-            ((work - 1.0).abs() + (1.0 - life), runs)
+            ((work - 1.0).abs() + (1.0 - life) + tilt / 2.0, runs)
         };
         let mut draws = Vec::from_iter((0..DRAWS).map(draw));
         draws.sort_by(|a, b| a.0.total_cmp(&b.0));

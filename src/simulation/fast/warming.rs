@@ -24,30 +24,37 @@ enum Pending {
 }
 
 /// What L2 has yet to see.
-#[derive(Default)]
-pub(super) struct Backlog(Vec<Pending>);
+pub(super) struct Backlog<'a> {
+    trace: &'a Trace,
+    hardware: &'a Hardware,
+    pending: Vec<Pending>,
+    /// What those launches bring into L2.
+    pub fills: f64,
+}
 
-impl Backlog {
-    pub(super) fn add_launch(&mut self, gpu: &Hardware, kernel: &Kernel, counters: &Counters) {
-        let written = l2_writes(gpu, counters);
-        self.0.push(Pending::Launch {
-            index: kernel.index,
-            fills: l2_fills(gpu, counters),
-            written,
-            records: kernel.records(),
-        });
+impl<'a> Backlog<'a> {
+    pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
+        Self { trace, hardware, pending: Vec::new(), fills: 0.0 }
+    }
+
+    pub(super) fn add_launch(&mut self, kernel: &Kernel, counters: &Counters) {
+        let (fills, written) = (l2_fills(self.hardware, counters), l2_writes(self.hardware, counters));
+        self.fills += fills;
+        self.pending.push(Pending::Launch { index: kernel.index, fills, written, records: kernel.records() });
     }
 
     pub(super) fn add_copy(&mut self, address: u64, bytes: u64) {
-        self.0.push(Pending::Copy { address, bytes });
+        self.pending.push(Pending::Copy { address, bytes });
     }
 
     /// Passes on as much of its end as fills L2.
-    pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>, hardware: &Hardware, trace: &Trace) -> Result<()> {
+    pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>) -> Result<()> {
+        let (trace, hardware) = (self.trace, self.hardware);
+        self.fills = 0.0;
         let (mut room, mut records_left, mut launches) =
             (TURNOVERS * hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);
         let mut chosen = Vec::new();
-        for pending in self.0.drain(..).rev() {
+        for pending in self.pending.drain(..).rev() {
             let share = match pending {
                 Pending::Launch { fills, records, .. } => {
                     let share = (room / fills).min(records_left / records as f64).min(1.0);
@@ -81,7 +88,7 @@ impl Backlog {
     }
 }
 
-/// Passes on the accesses of the last `share` of a launch's blocks, and then perhaps the writes of the others.
+/// Passes on the accesses of the last `share` of a launch's blocks, and then perhaps the writes of all.
 fn pass<O: Observer>(
     gpu: &mut Gpu<O>,
     hardware: &Hardware,
@@ -93,7 +100,7 @@ fn pass<O: Observer>(
     let first = all.saturating_sub((share * all as f64).round() as u64);
     let (mut reader, mut batch) = (TouchReader::new(hardware, kernel), Vec::<(u16, Touch)>::new());
     let mut recent = vec![None; RECENT_LINES.min(kernel.records() as usize + 1).next_power_of_two()];
-    for (range, only_writes) in [(first..all, false), (0..if all_writes { first } else { 0 }, true)] {
+    for (range, only_writes) in [(first..all, false), (0..if all_writes { all } else { 0 }, true)] {
         reader.only_writes = only_writes;
         let mut blocks = kernel.blocks_from(range.start);
         while !range.is_empty()

@@ -183,7 +183,7 @@ impl<'a> Waves<'a> {
         let excess = |other: &Tally, of: fn(&Tally) -> f64| (of(&rate) - of(other)) * all_records / of(&all).max(1.0);
         let excesses = |other: &Tally| [excess(other, |own| own.dram_bytes), excess(other, |own| own.l2_fills)];
         let is_undisturbed =
-            self.measurements.iter().any(|own| excesses(&own.rate).iter().all(|&own| own <= AGREEMENT));
+            self.measurements.iter().any(|own| excesses(&own.rate).iter().all(|own| own.abs() <= AGREEMENT));
         // After a jump, two windows can agree only because neither has the data of the blocks that were left out.
         let is_steady = stretch.previous.as_ref().is_some_and(|previous| {
             let is_meaningful = match self.measurements.is_empty() {
