@@ -143,3 +143,12 @@ def test_a_program_has_groups_and_a_timeline(tmp_path):
     assert list(report.by_group("operators")["name"]) == []
     with pytest.raises(warpsim.InputError, match="choose one of kernels"):
         report.by_group("streams")
+
+
+def test_a_fast_run_says_what_it_extended():
+    copy = Pattern("load f32x4 a[i]; store f32x4 b[i]", grid=8000, block=256)
+    fast, full = (warpsim.run(copy, fast=flag).total for flag in [True, False])
+    assert fast.fast.sampled == 1 and "fast" not in full
+    assert abs(fast.microseconds - full.microseconds) <= fast.fast.microseconds_error
+    assert "scaled-down GPU" in repr(warpsim.compare(copy, gpus=["h100", "a100"], fast=True))
+    assert "scaled-down GPU" in repr(warpsim.sweep(copy, vary={"l1.mshr.entries": [64, 128]}, fast=True))

@@ -4,7 +4,7 @@ use super::{
     survey::Survey,
     tally::Estimate,
     warming::Backlog,
-    waves::{ROOMY_TURNOVERS, SETTLED_TURNOVERS, Terms, Waves, choose_places},
+    waves::{ROOMY_TURNOVERS, SETTLED_TURNOVERS, Terms, Waves, choose_places, regular_places},
 };
 use crate::{
     Result,
@@ -25,7 +25,8 @@ pub(super) const MOST_COST: f64 = 4e7;
 const LEAST_RECORDS: u64 = 20_000;
 /// The error of a launch that may stand for so many is theirs too, so it is sampled only where that is most accurate.
 pub(super) const MANY_REPEATS: u64 = 16;
-/// The share of a launch that a sample aims for, and the most that is worth the loss of accuracy.
+/// The share of a launch that a sample aims for, and the most that is worth the loss of accuracy. That loss is
+/// greater in an irregular grid.
 pub(super) const AIMED_SHARE: f64 = 1.0 / 40.0;
 const WORTHWHILE_SHARE: f64 = 0.6;
 
@@ -72,7 +73,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         }
         let wave = sm_blocks * sms;
         let (survey, waves) = (Survey::of(hardware, kernel, wave)?, blocks as f64 / wave as f64);
-        if survey.cost < LEAST_COST {
+        if survey.cost < LEAST_COST || !survey.is_plausible {
             return self.whole();
         }
         let launch = &Surveyed { places: choose_places(&survey, waves), survey, sm_blocks, waves };
@@ -88,9 +89,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
             None if is_long => self.long_blocks(launch)?,
             None => None,
         };
+        let is_regular = launch.places.len() <= regular_places(waves);
+        let worthwhile = if is_regular || is_long { WORTHWHILE_SHARE } else { WORTHWHILE_SHARE / 4.0 };
         if let Some(sample) = sample.filter(|(_, estimate)| !self.may_queue_for_atomics(estimate)) {
             return Ok(self.extend(Method::Scaled, sample));
-        } else if measuring > WORTHWHILE_SHARE || self.alike >= MANY_REPEATS && survey.cost < MOST_COST {
+        } else if measuring > worthwhile || self.alike >= MANY_REPEATS && survey.cost < MOST_COST {
             return self.whole();
         }
         let terms = self.terms(launch, hardware.sm.count);

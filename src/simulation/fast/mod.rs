@@ -19,6 +19,7 @@ pub(super) use launch::Replay;
 use launch::Sampling;
 use repeats::{Place, Repeats, placement_error};
 use signature::Signature;
+use tally::l2_fills;
 use warming::Backlog;
 
 use crate::{
@@ -88,6 +89,13 @@ impl<'a> Fast<'a> {
         if self.is_stale {
             let (microseconds, dram_bytes) = placement_error(hardware, stats.microseconds, &stats.counters);
             extension.add_chance(microseconds, dram_bytes);
+        }
+        let fills = l2_fills(hardware, &stats.counters);
+        let doubtful = self.backlog.lacking.min(fills);
+        extension.microseconds_error += stats.microseconds * doubtful / fills.max(1.0) / 2.0;
+        extension.dram_bytes_error += doubtful as u64;
+        if fills >= hardware.l2.size.0 as f64 {
+            self.backlog.lacking = 0.0;
         }
         Ok((stats, extension))
     }

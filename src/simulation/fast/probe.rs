@@ -13,6 +13,7 @@ use crate::{
 
 /// One line in so many is remembered, to find those that blocks share.
 const LINE_SAMPLING: u64 = 4;
+const MOST_PROBES: u64 = 1 << 15;
 const MOST_LINES: usize = 1 << 18;
 /// A line that one probe in so many touches is common to the grid.
 const COMMON: u32 = 4;
@@ -71,7 +72,8 @@ pub(super) struct Sharing {
 /// In order. There are enough for two blocks that share a line to meet, wherever they lie.
 pub(super) fn positions(launch: &Launch, cells: impl ExactSizeIterator<Item = Range<u64>>) -> Vec<u64> {
     let (blocks, [x, y, _]) = (launch.blocks(), launch.grid.map(u64::from));
-    let in_cell = (4 * blocks.isqrt()).div_ceil(cells.len() as u64).max(2);
+    let root = blocks.isqrt().min(MOST_PROBES / 4);
+    let in_cell = (4 * root).div_ceil(cells.len() as u64).max(2);
     let mut all = Vec::new();
     for cell in cells {
         let length = cell.end - cell.start;
@@ -81,7 +83,7 @@ pub(super) fn positions(launch: &Launch, cells: impl ExactSizeIterator<Item = Ra
     // Neighbours in the grid share most often.
     let neighbours = all.iter().step_by(all.len().div_ceil(16)).flat_map(|&own| [own + x, own + x * y]);
     all.extend(Vec::from_iter(neighbours.filter(|&own| own < blocks)));
-    all.extend(blocks / 2..(blocks / 2 + blocks.isqrt() / 4).min(blocks));
+    all.extend(blocks / 2..(blocks / 2 + root / 4).min(blocks));
     all.sort_unstable();
     all.dedup();
     all

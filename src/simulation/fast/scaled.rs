@@ -22,7 +22,7 @@ const LEAST_SAMPLE_COST: f64 = 2e5;
 const LEAST_SCALED_WAVES: f64 = 28.0;
 const SCALED_WAVES_SHARE: f64 = 0.4;
 /// The least errors of a scaled-down GPU. That of its time has a second part, which is divided by its SMs.
-const SCALED_TIME_ERROR: (f64, f64) = (0.01, 0.07);
+const SCALED_TIME_ERROR: (f64, f64) = (0.01, 0.08);
 const SCALED_DRAM_ERROR: f64 = 0.01;
 /// No scaled-down GPU is used if what it cannot see may change the launch by more.
 const MOST_UNSEEN: f64 = 0.04;

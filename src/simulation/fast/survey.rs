@@ -12,6 +12,7 @@ use crate::{
 
 /// With fewer waves, single blocks matter.
 pub(super) const FEW_WAVES: u64 = 4;
+const MOST_RECORDS: u64 = 1 << 44;
 const MOST_CELLS: u64 = 256;
 const LEAST_CELL_WAVES: u64 = 3;
 /// In a larger grid, only the first blocks of each cell are measured.
@@ -61,6 +62,8 @@ pub(super) struct Survey {
     pub footprint: f64,
     pub read_span: f64,
     pub sharing: Sharing,
+    /// Whether its blocks can hold the records that the trace states, and the counters can hold their sums.
+    pub is_plausible: bool,
 }
 
 fn cluster_unit(launch: &Launch) -> u64 {
@@ -173,6 +176,7 @@ impl Survey {
         }
         let records = |cell: &Cell| cell.length.bytes * cell.probed.records / cell.probed.bytes.max(1.0);
         let scale = kernel.records() as f64 / self.cells.iter().map(records).sum::<f64>().max(1.0);
+        self.is_plausible = (0.1..10.0).contains(&scale) && kernel.records() < MOST_RECORDS;
         for cell in &mut self.cells {
             let Probed { records: probed, instructions, touches, own_lines, .. } = cell.probed;
             let [touches, own_lines] = [touches, own_lines].map(|own| intensity * own / probed.max(1.0));

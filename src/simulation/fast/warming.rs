@@ -30,11 +30,13 @@ pub(super) struct Backlog<'a> {
     pending: Vec<Pending>,
     /// What those launches bring into L2.
     pub fills: f64,
+    /// The bytes that L2 lacks, because passing them on would have taken too long.
+    pub lacking: f64,
 }
 
 impl<'a> Backlog<'a> {
     pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
-        Self { trace, hardware, pending: Vec::new(), fills: 0.0 }
+        Self { trace, hardware, pending: Vec::new(), fills: 0.0, lacking: 0.0 }
     }
 
     pub(super) fn add_launch(&mut self, kernel: &Kernel, counters: &Counters) {
@@ -50,7 +52,7 @@ impl<'a> Backlog<'a> {
     /// Passes on as much of its end as fills L2.
     pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>) -> Result<()> {
         let (trace, hardware) = (self.trace, self.hardware);
-        self.fills = 0.0;
+        let (wanted, mut passed) = (std::mem::take(&mut self.fills).min(hardware.l2.size.0 as f64), 0.0);
         let (mut room, mut records_left, mut launches) =
             (TURNOVERS * hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);
         let mut chosen = Vec::new();
@@ -58,6 +60,7 @@ impl<'a> Backlog<'a> {
             let share = match pending {
                 Pending::Launch { fills, records, .. } => {
                     let share = (room / fills).min(records_left / records as f64).min(1.0);
+                    passed += share * fills;
                     (room, records_left, launches) = (room - fills, records_left - records as f64, launches + 1);
                     share
                 }
@@ -70,6 +73,9 @@ impl<'a> Backlog<'a> {
             if room <= 0.0 || records_left <= 0.0 || launches == MOST_LAUNCHES {
                 break;
             }
+        }
+        if room > 0.0 || records_left < 0.0 {
+            self.lacking = self.lacking.max(wanted - passed);
         }
         for (pending, share) in chosen.into_iter().rev() {
             match pending {

@@ -32,10 +32,15 @@ const MOST_PLACES: usize = 16;
 /// The error of a rate that no other window contradicts.
 const LEAST_ERROR: f64 = 0.015;
 
+/// How many places are measured in a grid that is the same throughout.
+pub(super) fn regular_places(waves: f64) -> usize {
+    (waves / 100.0).clamp(2.0, 6.0) as usize
+}
+
 /// The cells at which to measure. The first is the grid's start.
 pub(super) fn choose_places(survey: &Survey, waves: f64) -> Vec<usize> {
     let cells = &survey.cells;
-    let regular = (waves / 100.0).clamp(2.0, 6.0) as usize;
+    let regular = regular_places(waves);
     let mut places = Vec::from_iter((0..regular).map(|place| 2 * place * cells.len() / (2 * regular - 1)));
     places.dedup();
     let whole: f64 = cells.iter().map(|cell| cell.records * cell.weight).sum();
@@ -74,6 +79,8 @@ pub(super) struct Terms {
 struct Measurement {
     cell: usize,
     rate: Tally,
+    /// The share by which its blocks seem to differ from the rest of the cell.
+    unlikeness: f64,
     /// The window before it at the same place, if the two had to be taken without agreeing.
     unsettled: Option<Tally>,
 }
@@ -199,7 +206,15 @@ impl<'a> Waves<'a> {
         }
         // The blocks that ran in the window started about half a wave before it.
         let cell = self.cell_of((first_block + self.next).saturating_sub(self.terms.wave) / 2);
-        self.measurements.push(Measurement { cell, rate, unsettled: stretch.previous.filter(|_| !is_settled) });
+        let ran = first_block.saturating_sub(self.terms.wave / 2)..self.next.saturating_sub(self.terms.wave / 2);
+        let [own, all] = [ran, self.survey.cells[cell].blocks.clone()].map(|run| self.survey.mean_time(&[run]));
+        let unlikeness = (own / all - 1.0).abs().min(1.0);
+        self.measurements.push(Measurement {
+            cell,
+            rate,
+            unlikeness,
+            unsettled: stretch.previous.filter(|_| !is_settled),
+        });
         None
     }
 
@@ -255,6 +270,9 @@ impl<'a> Waves<'a> {
                 let others = rival.into_iter().chain(&best.unsettled);
                 extended[which] += records * of(&best.rate);
                 doubts[which] += records.abs() * others.map(|own| (of(own) - of(&best.rate)).abs()).fold(0.0, f64::max);
+                // Where the survey sees a difference, the true one can be greater.
+                let difference = best.unlikeness + cell.distance(&cells[best.cell]).min(1.0) / 2.0;
+                doubts[which] += (records * of(&best.rate)).abs() * difference;
                 mismatches[which] += records * of(&best.rate) * (cell.weight / cells[best.cell].weight - 1.0);
             }
         }
