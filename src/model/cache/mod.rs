@@ -173,6 +173,10 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
         }
     }
 
+    pub(super) fn lines(&self) -> usize {
+        self.sets * self.ways
+    }
+
     fn set_mut(&mut self, set: u32) -> &mut [Group] {
         &mut self.directory[set as usize * self.groups_in_set..][..self.groups_in_set]
     }

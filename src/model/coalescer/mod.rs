@@ -6,14 +6,12 @@
 mod generations;
 mod scattered;
 
-use std::ops::Range;
-
 pub(super) use generations::Grouping;
 use hashbrown::HashMap;
 pub(super) use scattered::first_of_equals;
 use scattered::scattered;
 
-use super::types::{Geometry, Line, Sectors, WORD_BYTES, WriteMask};
+use super::types::{Geometry, Line, Sectors, WORD_BYTES, WriteMask, grown};
 use crate::{
     base::bits::ones,
     trace::{LANES, Lanes, Rows},
@@ -58,10 +56,22 @@ pub(super) enum Detail {
     Passes,
 }
 
+/// What is known of lanes of one shape that start in one place of a line.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    start: u16,
+    /// Its part of the known accesses.
+    first: u16,
+    end: u32,
+    totals: AccessTotals,
+}
+
 pub(super) struct Coalescer {
     geometry: Geometry,
     /// Lanes of one shape touch the same accesses wherever they start in the same place of a line.
-    known: HashMap<u64, (Range<u32>, AccessTotals)>,
+    known: HashMap<u64, Known>,
+    /// For each shape, the latest, which usually comes again.
+    latest: Vec<Option<Known>>,
     known_accesses: Vec<LineAccess>,
     scratch: Vec<LineAccess>,
     pub saw_misaligned: bool,
@@ -69,7 +79,14 @@ pub(super) struct Coalescer {
 
 impl Coalescer {
     pub(super) fn new(geometry: Geometry) -> Self {
-        Self { geometry, known: HashMap::new(), known_accesses: Vec::new(), scratch: Vec::new(), saw_misaligned: false }
+        Self {
+            geometry,
+            known: HashMap::new(),
+            latest: Vec::new(),
+            known_accesses: Vec::new(),
+            scratch: Vec::new(),
+            saw_misaligned: false,
+        }
     }
 
     /// Calls with the same `shape` must bring the same lanes and kind: width, detail and grouping.
@@ -87,30 +104,30 @@ impl Coalescer {
             let totals = self.work_out(start, lanes, kind);
             return (&self.scratch, totals);
         };
-        let key = u64::from(shape) << u32::BITS | start;
-        let (range, totals) = match self.known.get(&key) {
-            Some(known) => known.clone(),
-            None => self.learn(key, start, lanes, kind),
+        let known = match self.latest.get(shape as usize) {
+            Some(&Some(known)) if u64::from(known.start) == start => known,
+            _ => self.recall(shape, start, lanes, kind),
         };
-        (&self.known_accesses[range.start as usize..range.end as usize], totals)
+        (&self.known_accesses[known.first.into()..known.end as usize], known.totals)
     }
 
-    #[cold]
-    fn learn(
-        &mut self,
-        key: u64,
-        start: u64,
-        lanes: &Lanes,
-        kind: (u8, Detail, Grouping),
-    ) -> (Range<u32>, AccessTotals) {
-        if self.known_accesses.len().max(self.known.len()) >= MAX_KNOWN_ACCESSES {
-            self.known.clear();
-            self.known_accesses.clear();
-        }
-        let totals = self.work_out(start, lanes, kind);
-        let first = self.known_accesses.len() as u32;
-        self.known_accesses.extend(&self.scratch);
-        self.known.entry(key).or_insert((first..self.known_accesses.len() as u32, totals)).clone()
+    #[inline(never)]
+    fn recall(&mut self, shape: u32, start: u64, lanes: &Lanes, kind: (u8, Detail, Grouping)) -> Known {
+        let key = u64::from(shape) << u32::BITS | start;
+        let known = self.known.get(&key).copied().unwrap_or_else(|| {
+            if self.known_accesses.len().max(self.known.len()) >= MAX_KNOWN_ACCESSES {
+                self.known.clear();
+                self.latest.clear();
+                self.known_accesses.clear();
+            }
+            let (totals, first) = (self.work_out(start, lanes, kind), self.known_accesses.len() as u16);
+            self.known_accesses.extend(&self.scratch);
+            let known = Known { start: start as u16, first, end: self.known_accesses.len() as u32, totals };
+            self.known.insert(key, known);
+            known
+        });
+        *grown(&mut self.latest, shape as usize) = Some(known);
+        known
     }
 
     /// Leaves the accesses in `scratch`.

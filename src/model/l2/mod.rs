@@ -139,7 +139,7 @@ pub(super) struct L2 {
     slices: Vec<Slice>,
     has_policy: bool,
     tags: TagArray<LineState, 2>,
-    /// For each line with partly written sectors, what has been written.
+    /// For each line with partly written sectors, what has been written. Empty until there is one.
     written: Vec<WriteMask>,
     /// For each dirty line, who last wrote to it. Empty unless sites are told apart.
     writers: Vec<SiteId>,
@@ -175,7 +175,7 @@ impl L2 {
             has_policy: slices.iter().any(|slice| slice.policy.is_some()),
             slices,
             tags: TagArray::new(sets, config.ways as usize, config.replacement),
-            written: bytemuck::zeroed_vec(lines),
+            written: Vec::new(),
             writers: bytemuck::zeroed_vec(if tells_sites { lines } else { 0 }),
             write_backs: CounterTable::default(),
             coalescer: RequestCoalescer::new(config.coalescer.requests),

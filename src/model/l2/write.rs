@@ -43,6 +43,9 @@ impl<O: Observer> Transaction<'_, O> {
         let (slot, room) = self.find_or_allocate(self.home);
         let LineState { valid, dirty, .. } = *self.state(slot);
         if ((partial | dirty) & !valid & !whole).any() {
+            if self.l2.written.is_empty() {
+                self.l2.written = bytemuck::zeroed_vec(self.l2.tags.lines());
+            }
             let written = &mut self.l2.written[slot.position as usize];
             *written = if (dirty & !valid).any() { *written | mask } else { mask };
             whole |= self.l2.geometry.whole_sectors(*written, partial & dirty);

@@ -77,16 +77,18 @@ pub(super) struct FetchUnit {
     constants: Vec<Cycle>,
     fetches: u64,
     port: Port,
+    line_span: Span,
     /// The time to get what the launch has not preloaded.
     far_cycles: u32,
 }
 
 impl FetchUnit {
-    pub(super) fn new(footprints: &Footprints, far_cycles: u32) -> Self {
+    pub(super) fn new(gpu: &Hardware, footprints: &Footprints, far_cycles: u32) -> Self {
         Self {
             steps: bytemuck::zeroed_vec(footprints.len()),
             lines: bytemuck::zeroed_vec(footprints.code_end.div_ceil(LINE_BYTES) as usize),
             constants: bytemuck::zeroed_vec(footprints.constant_lines.len()),
+            line_span: Span::cycles(gpu.sm.cold_instruction_cycles * f64::from(LINE_BYTES / INSTRUCTION_BYTES)),
             far_cycles,
             ..Self::default()
         }
@@ -124,8 +126,9 @@ impl FetchUnit {
             match *need {
                 Need::Code(Range { start, end }) => {
                     for line in (start / LINE_BYTES..end.div_ceil(LINE_BYTES)).filter(|_| start < end) {
-                        let own = self.fetch(gpu, line, held.from + run(bytes_run));
-                        held.from += own.from.since(held.from + run(bytes_run));
+                        let needed = held.from + run(bytes_run);
+                        let own = self.fetch(gpu, line, needed);
+                        held.from += own.from.since(needed);
                         held.until_fetches = held.until_fetches.min(own.until_fetches);
                         bytes_run += u64::from(end.min((line + 1) * LINE_BYTES) - start.max(line * LINE_BYTES));
                     }
@@ -150,14 +153,14 @@ impl FetchUnit {
 
     /// Asks for a line and for those after it. The oldest lines make room.
     fn fetch(&mut self, gpu: &Hardware, first: u32, time: Cycle) -> Held {
-        let span = Span::cycles(gpu.sm.cold_instruction_cycles * f64::from(LINE_BYTES / INSTRUCTION_BYTES));
         let [capacity, ahead, preloaded] =
             [gpu.code.size, gpu.code.prefetch, gpu.code.preloaded].map(|size| size.0 / u64::from(LINE_BYTES));
         for (line, held) in (u64::from(first)..).zip(&mut self.lines[first as usize..]).take(1 + ahead as usize) {
             if held.until_fetches <= self.fetches {
                 let is_near = line < preloaded || held.until_fetches > 0;
                 self.fetches += 1;
-                let from = self.port.reserve(time, span) + if is_near { gpu.code.miss_cycles } else { self.far_cycles };
+                let from = self.port.reserve(time, self.line_span)
+                    + if is_near { gpu.code.miss_cycles } else { self.far_cycles };
                 *held = Held { from, until_fetches: self.fetches + capacity };
             }
         }
@@ -177,7 +180,7 @@ mod tests {
     fn waits(steps: &[&[Fetch]]) -> [u64; 2] {
         let (gpu, mut footprints) = (h100(&[]), Footprints::default());
         steps.iter().for_each(|fetches| footprints.add_step(&gpu, fetches));
-        let (mut unit, mut time) = (FetchUnit::new(&footprints, 700), Cycle(1));
+        let (mut unit, mut time) = (FetchUnit::new(&gpu, &footprints, 700), Cycle(1));
         let slots = |fetch: &Fetch| if let Fetch::Code { start, end } = fetch { (end - start) / 16 } else { 0 };
         let mut wait = |(number, fetches): (usize, &&[Fetch])| {
             let slots = fetches.iter().map(slots).sum();

@@ -6,7 +6,7 @@ use super::{
     Context, Program, Sm,
     load_store::Issued,
     program::{Action, Op},
-    scoreboard::{Scoreboard, Sequence},
+    scoreboard::{Ready, Scoreboard, Sequence},
     timed_step::TimedStep,
     warp::{Stall, Warp},
 };
@@ -203,10 +203,14 @@ fn await_loads(
         return None;
     }
     let (index, [loads, shared_loads, _]) = (warp.id.index.into(), warp.started);
-    let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
-    let shared = (step.awaits_shared != 0).then(|| shared_loads.wrapping_sub(step.awaits_shared.into()));
-    let ready = scoreboard.ready(index, Sequence::Loads, awaited);
-    let ready = ready.or_later(scoreboard.ready(index, Sequence::SharedLoads, shared.into_iter()));
+    let mut ready = Ready::default();
+    if step.awaits_memory != 0 {
+        let awaited = ones(step.awaits_memory).map(|age| loads.wrapping_sub(age as u32 + 1));
+        ready = scoreboard.ready(index, Sequence::Loads, awaited);
+    }
+    if step.awaits_shared != 0 {
+        ready = ready.or_later(scoreboard.shared_ready(index, shared_loads.wrapping_sub(step.awaits_shared.into())));
+    }
     if ready.time > warp.time {
         warp.greedy_slots = 0;
         let stall = scoreboard.stall_on(ready.slot);

@@ -124,7 +124,7 @@ impl Sm {
             gpu.sm.tensor_queue as usize,
         );
         self.due = WakeQueue::new(warps);
-        self.fetch = FetchUnit::new(&program.footprints, program.far_fetch_cycles());
+        self.fetch = FetchUnit::new(gpu, &program.footprints, program.far_fetch_cycles());
         self.warm_from = program.start + program.cold_start_cycles(sm);
         (self.last_exit, self.idle_cycles) = (program.start, 0);
     }

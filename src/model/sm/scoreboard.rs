@@ -5,11 +5,11 @@ use bytemuck::Zeroable;
 use super::{Program, warp::Stall};
 use crate::model::{
     l1::AccessKind,
-    types::{Cycle, ScoreboardSlot, SiteId, StallCause, host_prefetch::prefetch},
+    types::{Cycle, ScoreboardSlot, SiteId, StallCause, grown, host_prefetch::prefetch},
 };
 
 /// A slot is reused without being reset: it then stands for the earlier load too.
-#[derive(Clone, Copy, Zeroable)]
+#[derive(Clone, Copy, Default, Zeroable)]
 struct State {
     /// The latest of the times known so far.
     ready: Cycle,
@@ -53,7 +53,7 @@ struct Rows {
 
 #[derive(Default)]
 pub(super) struct Scoreboard {
-    /// Row by row, a slot for each warp, so that short warps touch little memory.
+    /// Row by row, a slot for each warp. The rows of loads come last, and are added when they are first used.
     states: Vec<State>,
     /// A power of two.
     row_length: u16,
@@ -70,12 +70,13 @@ impl Scoreboard {
         let groups = if program.copies { config.copy_groups } else { 1 };
         let row_length = program.sm_warps().next_power_of_two() as u16;
         let mut slots = 0;
-        let rows = [loads, shared, groups, 1].map(|count| {
+        let [shared, groups, writes, loads] = [shared, groups, 1, loads].map(|count| {
             let first_slot = slots as u16;
             slots += count as usize * usize::from(row_length);
             Rows { first_slot, mask: count as u16 - 1 }
         });
-        Self { states: bytemuck::zeroed_vec(slots), row_length, rows, woken: Vec::new() }
+        let states = bytemuck::zeroed_vec(usize::from(loads.first_slot) + usize::from(row_length));
+        Self { states, row_length, rows: [loads, shared, groups, writes], woken: Vec::new() }
     }
 
     #[inline]
@@ -85,7 +86,7 @@ impl Scoreboard {
     }
 
     pub(super) fn prefetch(&self, slot: ScoreboardSlot) {
-        prefetch(&self.states[usize::from(slot.0)]);
+        prefetch(self.states.as_ptr().wrapping_add(slot.0.into()));
     }
 
     pub(super) fn rows(&self, sequence: Sequence) -> u32 {
@@ -95,7 +96,7 @@ impl Scoreboard {
     /// Makes a slot complete no sooner than `ready`, and wait for more answers.
     #[inline]
     pub(super) fn expect(&mut self, slot: ScoreboardSlot, ready: Cycle, answers: u32) {
-        let state = &mut self.states[usize::from(slot.0)];
+        let state = grown(&mut self.states, slot.0.into());
         (state.ready, state.unanswered) = (state.ready.max(ready), state.unanswered + answers);
         prefetch(std::ptr::from_ref(state).wrapping_add(self.row_length.into()));
     }
@@ -134,13 +135,20 @@ impl Scoreboard {
             .unwrap_or(Cycle::ZERO)
     }
 
+    /// A load from shared memory knows its time at once.
+    #[inline]
+    pub(super) fn shared_ready(&self, warp: usize, number: u32) -> Ready {
+        let slot = self.slot(warp, Sequence::SharedLoads, number);
+        Ready { time: self.states[usize::from(slot.0)].ready, slot }
+    }
+
     /// The last of `numbers` to complete. If its time is not known yet, the warp will appear in `woken`.
     #[inline]
     pub(super) fn ready(&mut self, warp: usize, sequence: Sequence, numbers: impl Iterator<Item = u32>) -> Ready {
         let mut latest = Ready::default();
         for number in numbers {
             let slot = self.slot(warp, sequence, number);
-            let state = &mut self.states[usize::from(slot.0)];
+            let Some(state) = self.states.get_mut(usize::from(slot.0)) else { continue };
             if state.unanswered != 0 {
                 state.is_awaited = true;
                 return Ready { time: Cycle::UNKNOWN, slot };
