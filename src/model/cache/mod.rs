@@ -281,7 +281,7 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
         });
         let slot = self.slot(set, way);
         let entry = self.entry(slot);
-        let victim = (old & MARK_BITS != 0).then(|| *entry);
+        let victim = (old & MARK_BITS != 0).then_some(*entry);
         *entry = Entry { line, state };
         (slot, victim)
     }

@@ -52,7 +52,8 @@ impl Bench {
         let request =
             Request { time, line, sectors, command, reply_to: ReplyTo::NEW_CREDIT, origin: Origin::default() };
         let out = L2Outputs { dram: &mut self.dram, counters: &mut self.counters, observer: &mut Unobserved };
-        let response = self.l2.serve(&Packet { request, sm, home_slice: 0, set: 0 }, out);
+        let packet = Packet { request, sm, home_slice: 0, set: 0 };
+        let response = self.l2.serve(&packet, self.l2.route(&packet), out);
         (response.leaves - time, response.served)
     }
 
