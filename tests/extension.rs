@@ -35,6 +35,8 @@ fn assert_same_kernel(whole: &Kernel, fast: &Kernel) {
     }
 }
 
+const BLOCKS_RUN: &str = "Its trace was made by running ";
+
 /// Traces with `--fast` and without, and checks that the traces agree. Returns how many blocks each launch ran with it.
 pub(crate) fn blocks_run(command: &[&str]) -> Vec<u64> {
     let folder = tempfile::tempdir().unwrap();
@@ -48,8 +50,9 @@ pub(crate) fn blocks_run(command: &[&str]) -> Vec<u64> {
         let [whole, fast] = [&whole, &fast].map(|trace| trace.kernel(index).unwrap());
         assert_same_kernel(&whole, &fast);
         let notes = &fast.launch().notes;
-        assert!(notes.iter().filter(|note| !note.starts_with("--fast")).eq(&whole.launch().notes), "{notes:?}");
-        let count = notes.iter().find_map(|note| note.strip_prefix("--fast ran ")?.split(' ').next());
+        let is_about_fast = |note: &&String| note.starts_with("--fast") || note.starts_with(BLOCKS_RUN);
+        assert!(notes.iter().filter(|note| !is_about_fast(note)).eq(&whole.launch().notes), "{notes:?}");
+        let count = notes.iter().find_map(|note| note.strip_prefix(BLOCKS_RUN)?.split(' ').next());
         count.map_or(whole.stored_blocks(), |count| count.replace(',', "").parse().unwrap())
     };
     (0..whole.launches().len()).map(compare).collect()

@@ -102,8 +102,9 @@ impl Exec {
             ..LaunchOptions::default()
         };
         let source = Source::Kernel(kernel, launch);
-        let Some(path) = self.output else { return self.reporting.run(&source, out, context) };
-        let trace = self.reporting.write(&source, &path, out, context)?;
-        out.print_notes(trace.launches().flat_map(|launch| &launch.notes))
+        match self.output {
+            Some(path) => self.reporting.write(&source, &path, out, context),
+            None => self.reporting.run(&source, out, context),
+        }
     }
 }

@@ -32,7 +32,8 @@ pub(super) struct KernelOptions {
 
 #[derive(Args)]
 pub(super) struct FastOption {
-    /// Simulate only enough of repeated launches and of large grids to extend them; the report bounds the error
+    /// Simulate only enough of repeated launches and of large grids to extend them; the report bounds the error. Blocks
+    /// that only repeat another are traced without being run, which changes no trace
     #[arg(long)]
     pub fast: bool,
 }

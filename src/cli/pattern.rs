@@ -42,7 +42,7 @@ impl Pattern {
         };
         let source = Source::Pattern(statements, self.launch.into());
         match self.output {
-            Some(path) => self.reporting.write(&source, &path, out, context).map(drop),
+            Some(path) => self.reporting.write(&source, &path, out, context),
             None => self.reporting.run(&source, out, context),
         }
     }

@@ -8,7 +8,7 @@ use super::{
     output::announcement,
 };
 use crate::{
-    Result, Trace,
+    Result,
     jobs::{self, By, Context, RunRequest, Source},
     render::Render,
 };
@@ -87,8 +87,9 @@ impl Reporting {
     }
 
     /// Writes the trace in place of a report.
-    pub(super) fn write(self, source: &Source, path: &Path, out: &mut Output, context: &dyn Context) -> Result<Trace> {
+    pub(super) fn write(self, source: &Source, path: &Path, out: &mut Output, context: &dyn Context) -> Result<()> {
         let trace = jobs::write_trace(source, &self.simulation.gpu.into(), path, self.speed.fast, context)?;
-        out.print(announcement(path, &trace)).map(|()| trace)
+        out.print(announcement(path, &trace))?;
+        out.print_notes(trace.launches().flat_map(|launch| &launch.notes))
     }
 }

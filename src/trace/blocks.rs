@@ -32,6 +32,11 @@ impl Block {
         self.index
     }
 
+    /// The same block, without a hold on the rest of its chunk.
+    pub(super) fn detached(self) -> Self {
+        Self { chunk: Arc::new(self.chunk[self.range.clone()].to_vec()), range: 0..self.range.len(), ..self }
+    }
+
     /// The block at `index`, which has this one's records.
     pub(super) fn displaced(&self, index: u64, displacement: Displacement) -> Self {
         Self { index, displacement: Some(displacement), ..self.clone() }
@@ -67,6 +72,16 @@ impl<'a> BlockReader<'a> {
     pub(super) fn new(file: &'a [u8], chunks: &'a [Chunk], first: u64) -> Self {
         let later_chunks = &chunks[chunks.partition_point(|chunk| chunk.first_block <= first).saturating_sub(1)..];
         Self { file, later_chunks, first, chunk: Arc::default(), at: 0, index: 0, anchors: Anchors::default() }
+    }
+
+    /// Does what starting anew would, but keeps the open chunk if `first` lies ahead in it.
+    pub(super) fn seek(&mut self, chunks: &'a [Chunk], first: u64) {
+        let is_ahead = self.at > 0 && first > self.index;
+        if is_ahead && self.later_chunks.first().is_none_or(|next| next.first_block > first) {
+            self.first = first;
+        } else {
+            *self = Self::new(self.file, chunks, first);
+        }
     }
 
     pub(super) fn read(&mut self) -> Result<Option<Block>, DecodeError> {

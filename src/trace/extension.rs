@@ -75,7 +75,6 @@ impl Displacement {
 
 /// Reads a kernel's stored blocks and those of its extensions, in one rising order.
 pub(super) struct ExtendedReader<'a> {
-    file: &'a [u8],
     tables: &'a Tables,
     grid: [u32; 3],
     stored: BlockReader<'a>,
@@ -84,6 +83,8 @@ pub(super) struct ExtendedReader<'a> {
     upcoming: BinaryHeap<Reverse<((u64, Steps), usize)>>,
     /// The stored block of each extension that is under way, and the slopes of its forms.
     origins: Vec<Option<(Block, Arc<[Slope]>)>>,
+    /// Finds those.
+    origin_reader: BlockReader<'a>,
     least_index: u64,
 }
 
@@ -93,13 +94,13 @@ impl<'a> ExtendedReader<'a> {
         let extensions = tables.extensions.iter().enumerate();
         let upcoming = extensions.filter_map(|(position, own)| Some(Reverse((own.block_from(first, grid)?, position))));
         Self {
-            file,
             tables,
             grid,
             stored: BlockReader::new(file, &tables.chunks, first),
             next_stored: None,
             upcoming: upcoming.collect(),
             origins: vec![None; tables.extensions.len()],
+            origin_reader: BlockReader::new(file, &[], 0),
             least_index: first,
         }
     }
@@ -140,8 +141,12 @@ impl<'a> ExtendedReader<'a> {
         Ok(block)
     }
 
-    fn origin(&self, Extension { first_block, slopes, .. }: &Extension) -> Result<(Block, Arc<[Slope]>), DecodeError> {
-        let block = BlockReader::new(self.file, &self.tables.chunks, *first_block).read()?;
+    fn origin(
+        &mut self,
+        Extension { first_block, slopes, .. }: &Extension,
+    ) -> Result<(Block, Arc<[Slope]>), DecodeError> {
+        self.origin_reader.seek(&self.tables.chunks, *first_block);
+        let block = self.origin_reader.read()?.map(Block::detached);
         let form_slopes = self.tables.forms.iter().map(|form| slopes.get(form.instruction as usize));
         let form_slopes = form_slopes.map(|slope| slope.copied().unwrap_or_default()).collect();
         Ok((block.filter(|block| block.index() == *first_block).ok_or(DecodeError::Value)?, form_slopes))

@@ -366,7 +366,7 @@ impl<'a> KernelWriter<'a> {
     fn write_tables(&mut self) -> Result<()> {
         if !self.tables.extensions.is_empty() {
             // It is small already, and comparing all its blocks would take the time that was saved.
-            (self.entry.tables_offset, self.trace.has_repeats) = (self.trace.frame(&self.tables.encode())?, true);
+            (self.entry.tables_offset, self.trace.needs_version_3) = (self.trace.frame(&self.tables.encode())?, true);
             return Ok(());
         }
         let original = if let Some((original, shifts)) = self.find_original()? {
@@ -374,7 +374,7 @@ impl<'a> KernelWriter<'a> {
             sections::put(&mut tables, sections::SHIFTS, &shifts);
             self.trace.truncate(self.start)?;
             self.entry.tables_offset = self.trace.frame(&tables)?;
-            (self.entry.repeats, self.trace.has_repeats) = (Some(original.index), true);
+            (self.entry.repeats, self.trace.needs_version_3) = (Some(original.index), true);
             original
         } else {
             self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;

@@ -40,7 +40,7 @@ pub struct TraceWriter {
     pub(super) kernel_unfinished: bool,
     pub(super) launches: usize,
     pub(super) originals: Originals,
-    pub(super) has_repeats: bool,
+    pub(super) needs_version_3: bool,
 }
 
 impl TraceWriter {
@@ -70,7 +70,7 @@ impl TraceWriter {
             kernel_unfinished: false,
             launches: 0,
             originals: Originals::default(),
-            has_repeats: false,
+            needs_version_3: false,
         };
         writer.write(&frame::MAGIC)?;
         writer.write(&frame::VERSION_WITHOUT_REPEATS.to_le_bytes())?;
@@ -112,7 +112,7 @@ impl TraceWriter {
     /// Takes back all that was written.
     pub(crate) fn clear(&mut self) -> Result<()> {
         (self.directory, self.originals) = Default::default();
-        (self.kernel_unfinished, self.launches, self.has_repeats) = (false, 0, false);
+        (self.kernel_unfinished, self.launches, self.needs_version_3) = (false, 0, false);
         self.truncate((frame::MAGIC.len() + size_of_val(&frame::VERSION)) as u64)
     }
 
@@ -161,7 +161,7 @@ impl TraceWriter {
     pub fn finish(mut self) -> Result<Trace> {
         self.check_no_kernel_is_lost()?;
         let mut directory = std::mem::take(&mut self.directory);
-        if self.has_repeats {
+        if self.needs_version_3 {
             let end = self.offset;
             self.seek(frame::MAGIC.len() as u64)?;
             self.write(&frame::VERSION.to_le_bytes())?;

@@ -41,6 +41,13 @@ fn all_blocks_run_if_their_values_are_wanted() {
 }
 
 #[test]
+fn a_block_that_polls_stands_for_no_other() {
+    let steps = Vec::from_iter((0..64).map(|thread| (thread / 32).to_string())).join(",");
+    let options = format!("--grid 64 --block 32 --arg u32[2048] --arg u32[2048]:{steps}");
+    assert_eq!(blocks_run(&exec("tests/exec/extension/polling.ptx", &options)), [64]);
+}
+
+#[test]
 fn every_access_out_of_bounds_is_counted() {
     assert_eq!(run("one_odd_block", 5000, "--grid 940"), [4]);
 }

@@ -202,8 +202,8 @@ impl WorkerPool {
 impl Drop for WorkerPool {
     fn drop(&mut self) {
         self.shared.announcement.is_over.store(true, Relaxed);
-        // They hold nothing of the caller's, so they need not be awaited.
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        self.helpers.drain(..).for_each(|helper| _ = helper.join());
     }
 }
 

@@ -96,7 +96,7 @@ impl Plan {
     pub(crate) fn note(&self) -> Option<String> {
         (self.blocks_run < self.blocks_covered).then(|| {
             format!(
-                "--fast ran {} of its {} blocks. The others are certain to do the same at shifted addresses, and were traced so.",
+                "Its trace was made by running {} of its {} blocks. The others do exactly the same at shifted addresses.",
                 count(self.blocks_run),
                 count(self.blocks_covered)
             )

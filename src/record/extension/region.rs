@@ -12,6 +12,9 @@ use crate::{
 /// The slope of a value that is the same in every block.
 pub(crate) const FLAT: Slope = [0; AXES];
 
+/// An operation is tried in about so many blocks at most, so that a region is done, and can be interrupted, soon.
+const MOST_TRIALS: u64 = 1 << 20;
+
 type Values = [u64; LANES];
 
 /// What is known of an operation, which decides in how many blocks it has to be tried.
@@ -211,6 +214,7 @@ impl Region {
             self.collapse();
             return FLAT;
         };
+        let last_trial = self.trials + MOST_TRIALS;
         // Each axis in turn grows the box that has been checked, one face after another.
         let mut face = [1; AXES];
         for axis in (0..AXES).filter(|&axis| axes[axis]) {
@@ -230,7 +234,7 @@ impl Region {
             let mut holds_at = |step: u64| {
                 places(face, trials).all(|mut steps| {
                     (steps[axis], self.trials) = (step, self.trials + 1);
-                    is_on_slope(result_at(&steps), &steps)
+                    self.trials <= last_trial && is_on_slope(result_at(&steps), &steps)
                 })
             };
             let length = self.lengths[axis];
