@@ -250,7 +250,7 @@ impl<'a> Simulation<'a> {
         let mut lost = None;
         for &(index, is_reported) in launches {
             if !hardware.l2.keep_between_kernels && machine.gpu.now() > Cycle::ZERO {
-                machine.gpu = Gpu::new(hardware, threads, &observer)?;
+                machine.gpu.restart(&observer);
             }
             for event in host.events_before(index) {
                 if let Event::HostCopy { address, bytes } = *event {

@@ -44,6 +44,12 @@ impl<O: Observer> MemoryWorker<O> {
         }
     }
 
+    pub(super) fn restart(&mut self, gpu: &Hardware, observer: O) {
+        self.l2.restart(gpu, &self.crossbar.map, self.index, observer.tells_sites());
+        self.dram = Dram::new(gpu, self.crossbar.map.clone());
+        self.observer = observer;
+    }
+
     /// `gpu` has the launch's clock.
     pub(super) fn begin_launch(&mut self, gpu: &Hardware, program_counters: &Arc<[Option<u64>]>) {
         self.crossbar = Crossbar::new(gpu, self.crossbar.map.clone());

@@ -120,6 +120,15 @@ impl<'a, O: Observer> Gpu<'a, O> {
         })
     }
 
+    /// Makes it as new, with every cache cold. Its threads go on.
+    pub(crate) fn restart(&mut self, observer: impl Fn() -> O) {
+        self.drop_unfinished_work();
+        self.sm_observers.fill_with(|| observer().into());
+        self.memory.iter_mut().for_each(|worker| worker.restart(self.hardware, observer()));
+        self.now = Cycle::ZERO;
+        self.kernels.clear();
+    }
+
     pub(crate) fn now(&self) -> Cycle {
         self.now
     }

@@ -46,6 +46,8 @@ struct LineState {
     copies: u8,
 }
 
+type L2Tags = TagArray<LineState, 2>;
+
 #[derive(Default)]
 struct Slice {
     /// Where its sets start in the tag array.
@@ -138,7 +140,7 @@ pub(super) struct L2 {
     /// All of the GPU's. Those of other threads have no sets.
     slices: Vec<Slice>,
     has_policy: bool,
-    tags: TagArray<LineState, 2>,
+    tags: L2Tags,
     /// For each line with partly written sectors, what has been written. Empty until there is one.
     written: Vec<WriteMask>,
     /// For each dirty line, who last wrote to it. Empty unless sites are told apart.
@@ -150,6 +152,16 @@ pub(super) struct L2 {
 
 impl L2 {
     pub(super) fn new(gpu: &Hardware, map: &AddressMap, worker: usize, tells_sites: bool) -> Self {
+        Self::with_tags(gpu, map, worker, tells_sites, TagArray::new(0, 0, gpu.l2.replacement))
+    }
+
+    /// Makes it as new. Its largest array need not be cleared, and is kept.
+    pub(super) fn restart(&mut self, gpu: &Hardware, map: &AddressMap, worker: usize, tells_sites: bool) {
+        let tags = std::mem::replace(&mut self.tags, TagArray::new(0, 0, gpu.l2.replacement));
+        *self = Self::with_tags(gpu, map, worker, tells_sites, tags);
+    }
+
+    fn with_tags(gpu: &Hardware, map: &AddressMap, worker: usize, tells_sites: bool, mut tags: L2Tags) -> Self {
         let config = gpu.l2.clone();
         let geometry = Geometry::of(gpu);
         let mut sets = 0;
@@ -164,7 +176,7 @@ impl L2 {
         let requester = |gpc: u32| Requester { gpc: gpc as u8, partition: (gpc % config.partitions) as u8 };
         let requesters = gpu.gpc_sizes().zip(0..).flat_map(|(size, gpc)| vec![requester(gpc); size as usize]);
         let ways = |share: f64| ((share * f64::from(config.ways)).round() as u32).max(1);
-        let lines = sets * config.ways as usize;
+        tags.reset(sets, config.ways as usize);
         Self {
             geometry,
             costs: Costs::of(&config),
@@ -174,9 +186,9 @@ impl L2 {
             requesters: requesters.collect(),
             has_policy: slices.iter().any(|slice| slice.policy.is_some()),
             slices,
-            tags: TagArray::new(sets, config.ways as usize, config.replacement),
             written: Vec::new(),
-            writers: bytemuck::zeroed_vec(if tells_sites { lines } else { 0 }),
+            writers: bytemuck::zeroed_vec(if tells_sites { tags.lines() } else { 0 }),
+            tags,
             write_backs: CounterTable::default(),
             coalescer: RequestCoalescer::new(config.coalescer.requests),
             config,
