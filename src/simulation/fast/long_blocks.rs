@@ -43,16 +43,17 @@ impl<O: Observer> Sampling<'_, '_, O> {
 
         let slowing = real.cycles / (small.cycles * share).max(f64::MIN_POSITIVE);
         estimate.cycles_error += estimate.cycles * (slowing - 1.0).abs();
-        estimate.cycles *= slowing;
         let [real, small] = [real, small].map(|rate| (&rate * kernel.records() as f64).counters());
         correct_reads(&mut estimate.counters, &real, &small);
-        self.allow_for_reuse(launch, &mut estimate);
+        let kept = self.allow_for_reuse(launch, &mut estimate);
+        // Waves that find their data in L2 are less like the beginning.
+        estimate.cycles *= slowing.powf(1.0 - kept / 2.0);
         estimate.simulated_records += records;
         Ok(Some((stats, estimate)))
     }
 
-    /// Later waves find in L2 what the first one fetched, if a wave's data fits.
-    fn allow_for_reuse(&self, Surveyed { survey, waves, .. }: &Surveyed, estimate: &mut Estimate) {
+    /// Later waves find in L2 what the first one fetched, if a wave's data fits. Returns how much of it does.
+    fn allow_for_reuse(&self, Surveyed { survey, waves, .. }: &Surveyed, estimate: &mut Estimate) -> f64 {
         let (Hardware { l2, sector, .. }, dram) = (self.hardware, &mut estimate.counters.dram);
         let (most, room) = (dram.read_bytes as f64, l2.size.0 as f64 / f64::from(l2.partitions));
         let least = most.min(survey.read_span);
@@ -62,7 +63,10 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let dirty = (l2.dirty_share * l2.size.0 as f64).min(dram.write_bytes as f64);
         let writes = dram.write_bytes as f64 - if reads < room { dirty } else { 0.0 };
         [dram.read_sectors, dram.write_sectors] = [reads, writes].map(|bytes| bytes as u64 / sector.0);
-        estimate.dram_bytes_error = (most - reads).max(reads - least) + 0.25 * reads + dirty + self.inherited_bytes;
+        // The ranges of addresses may have gaps.
+        let fewest = if kept > 0.0 { least.min(most / waves.ceil()) } else { least };
+        estimate.dram_bytes_error = (most - reads).max(reads - fewest) + 0.25 * reads + dirty + self.inherited_bytes;
+        kept
     }
 }
 

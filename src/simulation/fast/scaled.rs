@@ -23,7 +23,8 @@ const LEAST_SCALED_WAVES: f64 = 28.0;
 const SCALED_WAVES_SHARE: f64 = 0.4;
 /// The least errors of a scaled-down GPU. That of its time has a second part, which is divided by its SMs.
 const SCALED_TIME_ERROR: (f64, f64) = (0.01, 0.08);
-const SCALED_DRAM_ERROR: f64 = 0.01;
+const SHORT_SAMPLE_ERROR: f64 = 0.008;
+const SCALED_DRAM_ERROR: f64 = 0.015;
 /// No scaled-down GPU is used if what it cannot see may change the launch by more.
 const MOST_UNSEEN: f64 = 0.04;
 
@@ -39,6 +40,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         // Where a few blocks differ, each partition needs long ones and short ones.
         let least_steps = if *waves < FEW_WAVES as f64 && survey.imbalance() > 1.1 { 2 } else { 1 };
         let aim = if self.alike >= MANY_REPEATS { REPEATED_SHARE.min(MOST_COST / survey.cost) } else { AIMED_SHARE };
+        let aim = aim.max(LEAST_SAMPLE_COST / 1.5 / survey.cost);
         let least = ((f64::from(all) * aim) as u32 / step).max(least_steps) * step;
         let ends_evenly =
             survey.imbalance() <= if *waves < FEW_WAVES as f64 { 1.5 } else { 1.0 + 2.0 * MOST_UNSEEN * waves };
@@ -50,7 +52,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
             let room = share * self.hardware.l2.size.0 as f64 / 4.0;
             // It fetches what all blocks read just once too, but that counts many times.
             let holds_common =
-                survey.sharing.common_bytes <= room.min(share * survey.footprint * SCALED_DRAM_ERROR / 2.0);
+                survey.sharing.common_bytes <= room.min(share * survey.footprint * SCALED_DRAM_ERROR / 3.0);
             let is_near = 8 * survey.sharing.reach <= (share * survey.blocks() as f64) as u64
                 && *waves >= LEAST_SCALED_WAVES / 2.0;
             let holds_shared = survey.sharing.reach == 0
@@ -93,8 +95,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let stragglers =
             if launch.survey.lengths.is_empty() { (launch.survey.imbalance() - 1.0) / launch.waves / 2.0 } else { 0.0 };
         let inherited = (self.inherited_bytes / dram_bytes.max(1.0)).min(MOST_UNSEEN);
-        estimate.cycles_error +=
-            estimate.cycles * (SCALED_TIME_ERROR.0 + SCALED_TIME_ERROR.1 / f64::from(sms) + stragglers + inherited);
+        // A short sample meets few of the slices, banks and refreshes.
+        let cost = launch.survey.cost * estimate.simulated_records / self.kernel.records() as f64;
+        let noise = SHORT_SAMPLE_ERROR * (LEAST_SAMPLE_COST / cost.max(1.0)).sqrt();
+        estimate.cycles_error += estimate.cycles
+            * (noise + SCALED_TIME_ERROR.0 + SCALED_TIME_ERROR.1 / f64::from(sms) + stragglers + inherited);
         estimate.dram_bytes_error += dram_bytes * SCALED_DRAM_ERROR + self.inherited_bytes;
     }
 

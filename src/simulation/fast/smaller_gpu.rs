@@ -52,7 +52,7 @@ pub(super) fn scale_down(whole: &Hardware, shares: Shares, cluster_blocks: u32) 
     // In the whole GPU, a page lies on many channels. Among a few, that takes a count that has no factor in common
     // with the slices'. Otherwise neighbouring blocks would queue for one channel.
     let is_coprime = |count: &u32| (2..=*count).all(|own| !count.is_multiple_of(own) || !l2.slices.is_multiple_of(own));
-    dram.channels = (1..=channels as u32).rfind(is_coprime).unwrap_or(1);
+    dram.channels = (channels.round().max(1.0) as u32..).find(is_coprime).unwrap_or(1);
     dram.banks = (f64::from(dram.banks) * channels / f64::from(dram.channels)).ceil() as u32;
     let slowing = f64::from(dram.channels) / channels;
     for cycles in [&mut dram.read_activate_cycles, &mut dram.write_activate_cycles, &mut dram.turnaround_cycles] {

@@ -132,7 +132,10 @@ impl<'a> Waves<'a> {
             survey,
             start,
             terms,
-            window_blocks: share_of_blocks(MEASURED_SHARE).min(share_of_blocks(scale / 4.0)).max(wave),
+            // A smaller GPU's rates swing more.
+            window_blocks: share_of_blocks(if scale < 1.0 { 3.0 * MEASURED_SHARE } else { MEASURED_SHARE })
+                .min(share_of_blocks(scale / 4.0))
+                .max(wave),
             settling_blocks: share_of_blocks(SETTLING_SHARE * scale),
             places: places[1..].iter().rev().map(|&cell| survey.cells[cell].blocks.start).collect(),
             ending: survey.blocks().saturating_sub(survey.last_blocks_worth(wave)),
