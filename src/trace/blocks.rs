@@ -42,6 +42,11 @@ impl Block {
         Self { index, displacement: Some(displacement), ..self.clone() }
     }
 
+    /// What it takes in its chunk, if it is too short to have pieces elsewhere.
+    pub(crate) fn short_bytes(&self) -> Option<usize> {
+        Some(self.range.len()).filter(|&bytes| bytes < super::kernel_writer::PIECE_BYTES)
+    }
+
     pub(crate) fn warps(&self) -> WarpEntries<'_> {
         let entries = &self.chunk[self.range.clone()];
         let displaced = self.displacement.as_ref().map(|own| Arc::new(own.relocation()));

@@ -75,14 +75,30 @@ fn cluster_unit(launch: &Launch) -> u64 {
     }
 }
 
-fn measure(block: &Block, warps: usize, reader: &mut WarpReader) -> Result<Length, DecodeError> {
-    let (mut entries, mut length) = (block.warps(), Length::default());
-    for _ in 0..warps {
-        entries.open_next(reader)?;
-        let bytes = reader.bytes_left() as f64;
-        length = Length { bytes: length.bytes + bytes, longest_warp: length.longest_warp.max(bytes) };
+/// Finds blocks' lengths.
+#[derive(Default)]
+struct Ruler {
+    reader: WarpReader,
+    /// Opening every warp would take as long as the sample, so short blocks of one size are taken to be alike.
+    recent: [Option<(usize, Length)>; 32],
+}
+
+impl Ruler {
+    fn measure(&mut self, block: &Block, warps: usize) -> Result<Length, DecodeError> {
+        let size = block.short_bytes();
+        let recent = &mut self.recent[size.unwrap_or(0) % 32];
+        if let Some((_, length)) = recent.filter(|&(own, _)| Some(own) == size) {
+            return Ok(length);
+        }
+        let (mut entries, mut length) = (block.warps(), Length::default());
+        for _ in 0..warps {
+            entries.open_next(&mut self.reader)?;
+            let bytes = self.reader.bytes_left() as f64;
+            length = Length { bytes: length.bytes + bytes, longest_warp: length.longest_warp.max(bytes) };
+        }
+        *recent = size.map(|size| (size, length));
+        Ok(length)
     }
-    Ok(length)
 }
 
 impl Survey {
@@ -112,7 +128,7 @@ impl Survey {
         (positions, depth): (&[u64], u64),
         keeps_lengths: bool,
     ) -> Result<(), DecodeError> {
-        let (mut blocks, mut next, mut warp) = (kernel.blocks_from(0), 0, WarpReader::default());
+        let (mut blocks, mut next, mut ruler) = (kernel.blocks_from(0), 0, Ruler::default());
         let most = MOST_MEASURED_BLOCKS / self.cells.len() as u64;
         for (number, Cell { blocks: range, length, probed, .. }) in self.cells.iter_mut().enumerate() {
             let (size, first_left_out) = (range.end - range.start, range.end.min(range.start + most));
@@ -125,7 +141,7 @@ impl Survey {
                     blocks = kernel.blocks_from(index);
                 }
                 let block = blocks.read()?.filter(|block| block.index() == index).ok_or(DecodeError::Value)?;
-                let own = measure(&block, kernel.launch().warps(), &mut warp)?;
+                let own = ruler.measure(&block, kernel.launch().warps())?;
                 (length.bytes, length.longest_warp) =
                     (length.bytes + own.bytes, length.longest_warp + own.longest_warp);
                 (self.longest_warp, measured) = (self.longest_warp.max(own.longest_warp), measured + 1.0);
