@@ -13,6 +13,9 @@ use crate::{
     stats::Counters,
 };
 
+/// The error in time that comes from waves that hit in L2 where the first one missed.
+const REUSE_ERROR: f64 = 0.1;
+
 impl<O: Observer> Sampling<'_, '_, O> {
     /// A few SMs run whole blocks. The launch's beginning, on them and on the whole GPU, shows
     /// what they miss of the data that blocks share.
@@ -46,8 +49,9 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let [real, small] = [real, small].map(|rate| (&rate * kernel.records() as f64).counters());
         correct_reads(&mut estimate.counters, &real, &small);
         let kept = self.allow_for_reuse(launch, &mut estimate);
-        // Waves that find their data in L2 are less like the beginning.
-        estimate.cycles *= slowing.powf(1.0 - kept / 2.0);
+        // Waves that find their data in L2 are faster than the beginning, which waits for DRAM.
+        estimate.cycles *= slowing;
+        estimate.cycles_error += estimate.cycles * kept * REUSE_ERROR;
         estimate.simulated_records += records;
         Ok(Some((stats, estimate)))
     }
