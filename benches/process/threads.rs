@@ -27,7 +27,13 @@ impl Threads {
     pub(crate) fn run(&self) -> Result {
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            (0..self.busy).for_each(|_| _ = scope.spawn(|| while !is_over.load(Relaxed) {}));
+            (0..self.busy).for_each(|_| {
+                _ = scope.spawn(|| {
+                    while !is_over.load(Relaxed) {
+                        std::hint::spin_loop()
+                    }
+                })
+            });
             let result = self.measure();
             is_over.store(true, Relaxed);
             result
