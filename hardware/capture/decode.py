@@ -17,7 +17,7 @@ def main(layers: int) -> None:
     torch.manual_seed(1)
     torch.set_default_dtype(torch.bfloat16)
     torch.set_default_device("cuda")
-    shape = dict(hidden_size=4096, intermediate_size=14336, num_attention_heads=32, num_key_value_heads=8)
+    shape = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
     model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=layers, vocab_size=VOCABULARY, **shape)).eval()
     cache = model(torch.randint(VOCABULARY, (SEQUENCES, CONTEXT)), logits_to_keep=1).past_key_values
     tokens = torch.randint(VOCABULARY, (SEQUENCES, 1))
