@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """decode.py LAYERS: one decoding step of a model of Llama 3 8B's shape, for `warpsim capture --profiled`.
 
 The weights are random. Eight sequences have 512 tokens each in the cache.
