@@ -131,7 +131,7 @@ impl KernelReport {
     /// What a fast run did with it, in words.
     pub(crate) fn extension_statement(&self) -> Option<String> {
         let own = self.fast?;
-        let share = percent(own.simulated);
+        let share = if own.simulated < 0.001 { "under 0.1%".into() } else { percent(own.simulated) };
         let what = match (own.method, own.repeats) {
             (_, Some(index)) => format!("It repeats kernel {index}, and has that one's figures"),
             (Method::Waves, _) => format!("Waves with {share} of its work were simulated, and extended to the rest"),
