@@ -290,10 +290,6 @@ impl Machine<'_, '_> {
             Action::Jump(target) => path.next = *target,
             Action::Repeat { target, polls } => {
                 let polled = if *polls { std::mem::take(&mut warp.polled) } else { 0 };
-                if polled != 0 {
-                    // Where its lanes rejoin now depends on the values that they have loaded.
-                    self.stand_alone();
-                }
                 if polled != 0 && std::mem::replace(&mut path.polled, polled) == polled {
                     // Every other warp runs before it asks again, so few of its tries are in the trace.
                     (path.wait, warp.time) = (Wait::Writer, warp.time.max(self.latest));

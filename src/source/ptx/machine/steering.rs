@@ -57,6 +57,12 @@ fn run_starts(ops: &[Op]) -> Vec<usize> {
 impl Steering {
     /// Fails with the place of a result that steers and that may depend on what any block has written.
     pub(crate) fn of(Program { ops, functions, .. }: &Program) -> Result<Self, Position> {
+        // The values that a loop polls decide when its lanes give way to others, even if no branch depends on them.
+        let may_be_polled = |op: &&Op| op.access().is_some_and(|access| access.is_ordered) && !op.writes.is_empty();
+        let has_polling = ops.iter().any(|op| matches!(op.action, Action::Repeat { polls: true, .. }));
+        if let Some(polled) = ops.iter().find(may_be_polled).filter(|_| has_polling) {
+            return Err(polled.position);
+        }
         let (writers, run_starts) = (index(ops, |op| op.writes.iter().copied()), run_starts(ops));
         let (mut steers, mut followed) = (vec![false; ops.len()], HashSet::new());
         let reads = |(at, op)| steering_inputs(op).into_iter().map(move |slot| (at, slot));
