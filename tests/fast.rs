@@ -65,6 +65,21 @@ fn add_reader(writer: &mut TraceWriter, name: &str, base: u64, stride: u64) {
 }
 
 #[test]
+fn the_bound_holds_for_launches_that_end_as_l2_starts_to_write_back() {
+    let copy = "load f32 a[i]; store f32 b[i]";
+    for (pattern, grid) in [("store f32x4 b[i]", "9500"), ("store f32x4 b[i]", "12000"), (copy, "16000")] {
+        let total = |flags: &[&str]| {
+            json(&[&["pattern", pattern, "--grid", grid, "--block", "256"], flags].concat())["total"].clone()
+        };
+        let (full, fast) = (total(&[]), total(&["--fast"]));
+        for (figure, bound) in [("/microseconds", "microseconds_error"), ("/dram/write_bytes", "dram_bytes_error")] {
+            let [real, own] = [&full, &fast].map(|total| total.pointer(figure).unwrap().as_f64().unwrap());
+            assert!((own - real).abs() <= fast["fast"][bound].as_f64().unwrap(), "{pattern} {grid}: {own} for {real}");
+        }
+    }
+}
+
+#[test]
 fn independent_blocks_need_a_thirtieth_of_the_work() {
     let (report, errors) = against_full_run(&kernel(21 * WAVE, 256, |warp, number| stream(warp, number, 3)));
     let own = report.kernels[0].fast.unwrap();

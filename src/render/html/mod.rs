@@ -111,7 +111,7 @@ fn run(number: usize, report: &Report, config: &Config, sources: &Sources, block
         "line": gpu.line.0,
         "banks": gpu.shared.banks,
         "l2_bytes": gpu.l2.size.0,
-        "dram_bytes_per_cycle": gpu.dram.gigabytes_per_second * 1e3 / gpu.clock_mhz,
+        "dram_bytes_per_microsecond": gpu.dram.gigabytes_per_second * 1e3,
         "cycles": report.total.cycles,
         "microseconds": report.total.microseconds,
         "extension": report.extension_statement(),

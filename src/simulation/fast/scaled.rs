@@ -25,6 +25,8 @@ const SCALED_WAVES_SHARE: f64 = 0.4;
 const SCALED_TIME_ERROR: (f64, f64) = (0.01, 0.08);
 const SHORT_SAMPLE_ERROR: f64 = 0.008;
 const SCALED_DRAM_ERROR: f64 = 0.015;
+/// A smaller L2 starts to write back sooner or later, by up to this share of the dirty data that it holds.
+const DIRTY_DATA_ERROR: f64 = 0.1;
 /// No scaled-down GPU is used if what it cannot see may change the launch by more.
 const MOST_UNSEEN: f64 = 0.04;
 
@@ -89,7 +91,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         repeated as f64 * l2.atomic_repeat_cycles.max(l2.float_atomic_repeat_cycles) > cycles / 2.0
     }
 
-    /// Adds what a scaled-down GPU cannot show: chance, the longest blocks, and what L2 held.
+    /// Adds what a scaled-down GPU cannot show: chance, the longest blocks, what L2 held, and when it writes back.
     fn add_scaling_errors(&self, launch: &Surveyed, sms: u32, estimate: &mut Estimate) {
         let dram_bytes = estimate.counters.dram.bytes() as f64;
         let stragglers =
@@ -101,6 +103,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
         estimate.cycles_error += estimate.cycles
             * (noise + SCALED_TIME_ERROR.0 + SCALED_TIME_ERROR.1 / f64::from(sms) + stragglers + inherited);
         estimate.dram_bytes_error += dram_bytes * SCALED_DRAM_ERROR + self.inherited_bytes;
+        let Hardware { l2, dram, sector, clock_mhz, .. } = self.hardware;
+        let written = estimate.counters.l2.write_sectors as f64 * sector.0 as f64;
+        let unsure = DIRTY_DATA_ERROR * written.min(l2.dirty_share * l2.size.0 as f64);
+        estimate.dram_bytes_error += unsure;
+        estimate.cycles_error += unsure * clock_mhz / (dram.gigabytes_per_second * dram.efficiency * 1e3);
     }
 
     /// For blocks that share data only with their neighbours, which therefore run in long stretches.
