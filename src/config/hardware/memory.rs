@@ -184,3 +184,29 @@ keys! {
         write_queue_cycles: u32 = 300, "cycles" in 0..=MAX_CYCLES;
     }
 }
+
+impl L2Config {
+    /// Multiplies each time for which a request keeps a slice busy.
+    pub(crate) fn scale_port_cycles(&mut self, factor: f64) {
+        for cycles in [
+            &mut self.request_cycles,
+            &mut self.read_sector_cycles,
+            &mut self.fill_sector_cycles,
+            &mut self.write_sector_cycles,
+            &mut self.atomic_sector_cycles,
+            &mut self.atomic_repeat_cycles,
+            &mut self.float_atomic_repeat_cycles,
+        ] {
+            *cycles *= factor;
+        }
+    }
+}
+
+impl DramConfig {
+    /// Multiplies each time for which something other than data keeps a channel busy.
+    pub(crate) fn scale_command_cycles(&mut self, factor: f64) {
+        for cycles in [&mut self.read_activate_cycles, &mut self.write_activate_cycles, &mut self.turnaround_cycles] {
+            *cycles *= factor;
+        }
+    }
+}

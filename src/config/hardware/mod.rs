@@ -81,23 +81,16 @@ impl Hardware {
         ] {
             *cycles = (f64::from(*cycles) * share).ceil() as u32;
         }
-        for cycles in [
-            &mut l2.request_cycles,
-            &mut l2.read_sector_cycles,
-            &mut l2.fill_sector_cycles,
-            &mut l2.write_sector_cycles,
-            &mut l2.atomic_sector_cycles,
-            &mut l2.atomic_repeat_cycles,
-            &mut l2.float_atomic_repeat_cycles,
-            &mut dram.read_activate_cycles,
-            &mut dram.write_activate_cycles,
-            &mut dram.turnaround_cycles,
-        ] {
-            *cycles *= share;
-        }
+        l2.scale_port_cycles(share);
+        dram.scale_command_cycles(share);
         l2.fabric.sectors_per_cycle /= share;
         gpu.clock_mhz *= share;
         gpu
+    }
+
+    /// What all of DRAM's channels move together.
+    pub(crate) fn dram_bytes_per_cycle(&self) -> f64 {
+        self.dram.gigabytes_per_second * self.dram.efficiency * 1e3 / self.clock_mhz
     }
 
     /// How many SMs each GPC has. SMs come in pairs, and are numbered GPC by GPC.

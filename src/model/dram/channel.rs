@@ -26,7 +26,7 @@ impl Timing {
     pub(super) fn of(gpu: &Hardware) -> Self {
         let config = &gpu.dram;
         let burst = Geometry::of(gpu).fill(config.burst.0);
-        let bytes_per_cycle = config.gigabytes_per_second * config.efficiency * 1e3 / gpu.clock_mhz;
+        let bytes_per_cycle = gpu.dram_bytes_per_cycle();
         let burst_bytes = (gpu.sector.0 << burst.0).max(config.burst.0);
         Self {
             burst,

@@ -103,11 +103,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
         estimate.cycles_error += estimate.cycles
             * (noise + SCALED_TIME_ERROR.0 + SCALED_TIME_ERROR.1 / f64::from(sms) + stragglers + inherited);
         estimate.dram_bytes_error += dram_bytes * SCALED_DRAM_ERROR + self.inherited_bytes;
-        let Hardware { l2, dram, sector, clock_mhz, .. } = self.hardware;
+        let Hardware { l2, sector, .. } = self.hardware;
         let written = estimate.counters.l2.write_sectors as f64 * sector.0 as f64;
         let unsure = DIRTY_DATA_ERROR * written.min(l2.dirty_share * l2.size.0 as f64);
         estimate.dram_bytes_error += unsure;
-        estimate.cycles_error += unsure * clock_mhz / (dram.gigabytes_per_second * dram.efficiency * 1e3);
+        estimate.cycles_error += unsure / self.hardware.dram_bytes_per_cycle();
     }
 
     /// For blocks that share data only with their neighbours, which therefore run in long stretches.

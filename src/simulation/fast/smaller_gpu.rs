@@ -33,17 +33,7 @@ pub(super) fn scale_down(whole: &Hardware, shares: Shares, cluster_blocks: u32) 
     let slices = shares.l2 * f64::from(l2.slices);
     l2.slices = ((slices / f64::from(l2.partitions)).round() as u32).max(1) * l2.partitions;
     let slowing = f64::from(l2.slices) / slices;
-    for cycles in [
-        &mut l2.request_cycles,
-        &mut l2.read_sector_cycles,
-        &mut l2.fill_sector_cycles,
-        &mut l2.write_sector_cycles,
-        &mut l2.atomic_sector_cycles,
-        &mut l2.atomic_repeat_cycles,
-        &mut l2.float_atomic_repeat_cycles,
-    ] {
-        *cycles *= slowing;
-    }
+    l2.scale_port_cycles(slowing);
     l2.mshr.entries = (f64::from(l2.mshr.entries) * shares.dram / shares.l2 / slowing).ceil() as u32;
     l2.size = Size((l2.size.0 as f64 * shares.l2_size).ceil() as u64);
     l2.fabric.sectors_per_cycle *= shares.dram;
@@ -54,10 +44,7 @@ pub(super) fn scale_down(whole: &Hardware, shares: Shares, cluster_blocks: u32) 
     let is_coprime = |count: &u32| (2..=*count).all(|own| !count.is_multiple_of(own) || !l2.slices.is_multiple_of(own));
     dram.channels = (channels.round().max(1.0) as u32..).find(is_coprime).unwrap_or(1);
     dram.banks = (f64::from(dram.banks) * channels / f64::from(dram.channels)).ceil() as u32;
-    let slowing = f64::from(dram.channels) / channels;
-    for cycles in [&mut dram.read_activate_cycles, &mut dram.write_activate_cycles, &mut dram.turnaround_cycles] {
-        *cycles *= slowing;
-    }
+    dram.scale_command_cycles(f64::from(dram.channels) / channels);
     dram.gigabytes_per_second *= shares.dram;
     gpu
 }
