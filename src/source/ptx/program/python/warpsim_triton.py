@@ -104,7 +104,8 @@ class Arguments:
 
 def pack(kernel: Answer, values: Sequence[int | bytes]) -> bytes:
     packed = b""
-    for parameter, value in zip(kernel["parameter"], values, strict=True):
+    # PTX that overrides Triton's own may leave out the scratch pointers.
+    for parameter, value in zip(kernel.get("parameter", ()), values):
         offset, size = map(int, parameter.split())
         data = value if isinstance(value, bytes) else (value % 256**size).to_bytes(size, "little")
         packed = packed.ljust(offset, b"\0") + data
