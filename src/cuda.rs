@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     env, fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{Mutex, PoisonError},
 };
@@ -59,6 +59,43 @@ pub(crate) fn output(command: &mut Command) -> std::result::Result<(String, Stri
 pub(crate) fn workspace() -> Result<tempfile::TempDir> {
     tempfile::tempdir().map_err(|cause| Error::writing(&env::temp_dir(), cause))
 }
+
+/// The folder in the user's cache that `build` fills, once for each value of `inputs`.
+pub(crate) fn built_once(
+    name: &str,
+    inputs: impl std::fmt::Debug,
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let caches = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
+    let caches = caches
+        .ok_or_else(|| Error::input(format!("there is no home folder for the {name} library; set XDG_CACHE_HOME")))?
+        .join("warpsim");
+    let folder = caches.join(format!("{name}-{:08x}", crc32fast::hash(format!("{inputs:?}").as_bytes())));
+    if !folder.is_dir() {
+        let staging = fs::create_dir_all(&caches)
+            .and_then(|()| tempfile::tempdir_in(&caches))
+            .map_err(|cause| Error::writing(&caches, cause))?;
+        build(staging.path())?;
+        // Another run may have been quicker.
+        fs::rename(staging.path(), &folder)
+            .or_else(|cause| if folder.is_dir() { Ok(()) } else { Err(Error::writing(&folder, cause)) })?;
+    }
+    Ok(folder)
+}
+
+/// Changes when a tool is installed anew.
+pub(crate) fn stamp(path: &Path) -> impl std::fmt::Debug + use<> {
+    (path.to_owned(), path.metadata().and_then(|about| about.modified()).ok())
+}
+
+/// Each file's name and text, from a folder beside the calling one.
+macro_rules! embedded {
+    ($folder:literal: $($name:literal),*) => { &[$(($name, include_str!(concat!($folder, "/", $name)))),*] };
+}
+pub(crate) use embedded;
 
 pub(crate) fn put(path: PathBuf, content: &str) -> Result<PathBuf> {
     fs::write(&path, content).map_err(|cause| Error::writing(&path, cause)).map(|()| path)

@@ -32,6 +32,11 @@ pub(crate) fn printable(text: &str) -> String {
     text.chars().map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// The same for whole lines, which may have tabs.
+pub(crate) fn printable_lines(text: &str) -> String {
+    text.lines().map(|line| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n").collect()
+}
+
 /// At most `limit` printable characters of `text`.
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

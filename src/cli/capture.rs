@@ -2,12 +2,14 @@ use std::{
     ffi::OsString,
     io::Write,
     ops::RangeInclusive,
-    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use super::{Output, output::announcement};
+use super::{
+    Output,
+    output::{announcement, status_of},
+};
 use crate::{
     Error, Result, Trace,
     base::text::{bytes, count, counted, excerpt, table},
@@ -130,7 +132,7 @@ impl Capture {
             tell_status,
         )?;
         warnings.into_iter().for_each(|warning| context.warn(warning));
-        out.status = (!status.success()).then(|| status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8);
+        out.status = (!status.success()).then(|| status_of(status));
         match (trace?, &self.output) {
             (Some(trace), Some(path)) => summarise(path, &trace),
             _ if !listed.is_empty() => out.print(listing(&listed))?,

@@ -14,6 +14,8 @@ mod occupancy;
 mod options;
 mod output;
 mod pattern;
+#[cfg(target_os = "linux")]
+mod program;
 mod reporting;
 mod run;
 mod schema;

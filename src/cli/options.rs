@@ -44,7 +44,7 @@ pub(super) struct SimulationOptions {
     pub gpu: GpuOptions,
     #[command(flatten)]
     pub kernels: KernelOptions,
-    /// Threads to simulate on; results do not depend on it [default: one for each core, up to 16]
+    /// Threads to work on; results do not depend on it [default: one for each core, up to 16]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
     /// How to print the results
@@ -125,7 +125,7 @@ impl From<WorkloadOptions> for LaunchOptions {
 }
 
 impl CompilerOptions {
-    pub(super) fn flags(self) -> Vec<String> {
-        self.include.iter().map(|folder| format!("-I{folder}")).chain(self.nvcc_flag).collect()
+    pub(super) fn flags(&self) -> Vec<String> {
+        self.include.iter().map(|folder| format!("-I{folder}")).chain(self.nvcc_flag.iter().cloned()).collect()
     }
 }

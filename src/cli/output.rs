@@ -13,7 +13,7 @@ const MOST_FAILURES_NAMED: usize = 10;
 pub(super) struct Output {
     writer: BufWriter<Box<dyn Write>>,
     reader_left: bool,
-    /// The exit status of a captured program that failed, which becomes the command's.
+    /// The exit status of a program that was run, which becomes the command's.
     pub status: Option<u8>,
 }
 
@@ -55,6 +55,12 @@ impl Output {
     pub(super) fn reader_left(&self) -> bool {
         self.reader_left
     }
+}
+
+/// As a shell gives it.
+#[cfg(target_os = "linux")]
+pub(super) fn status_of(status: std::process::ExitStatus) -> u8 {
+    status.code().unwrap_or(128 + std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or(0)) as u8
 }
 
 pub(super) fn announcement(path: &Path, trace: &Trace) -> String {

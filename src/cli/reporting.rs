@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     jobs::{self, By, Context, RunRequest, Source},
-    render::Render,
+    render::{Format, Render},
 };
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ impl Reporting {
     pub(super) const OUTPUTS: [&str; 9] =
         ["all", "why", "by", "misses", "source", "html", "timeline", "ramulator", "dramsim3"];
 
-    pub(super) fn run(self, source: &Source, out: &mut Output, context: &dyn Context) -> Result<()> {
+    pub(super) fn into_request(self) -> (RunRequest, Format) {
         let SimulationOptions { gpu, kernels, threads, format } = self.simulation;
         let request = RunRequest {
             gpu: gpu.into(),
@@ -81,6 +81,11 @@ impl Reporting {
             ramulator: self.ramulator,
             dramsim3: self.dramsim3.map(|path| (path, self.dramsim3_mhz)),
         };
+        (request, format)
+    }
+
+    pub(super) fn run(self, source: &Source, out: &mut Output, context: &dyn Context) -> Result<()> {
+        let (request, format) = self.into_request();
         let simulated = jobs::run(source, &request, context)?;
         out.print(simulated.render(format))?;
         out.check_answered(&simulated.failures)

@@ -7,6 +7,8 @@
 mod compare;
 mod gpu;
 mod outputs;
+#[cfg(target_os = "linux")]
+mod program;
 mod run;
 mod source;
 mod sweep;
@@ -18,6 +20,11 @@ pub use run::{RunRequest, Simulated, run};
 pub(crate) use source::open;
 pub use source::{KernelSource, Source, Statements, write_arrays, write_trace};
 pub use sweep::{SweepRequest, Swept, join_sweep, sweep, sweep_part, sweep_shape};
+#[cfg(target_os = "linux")]
+pub use {
+    crate::source::ptx::program::Program,
+    program::{Executed, Outcome, ProgramRequest, run_program},
+};
 
 pub use crate::{
     base::launch_sizes::{definition, dimensions, shared_bytes},

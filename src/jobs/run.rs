@@ -1,6 +1,10 @@
 //! Simulates one source on one GPU, and writes all that was asked of it.
 
-use std::{fmt, num::NonZeroUsize, path::PathBuf};
+use std::{
+    fmt,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 
@@ -14,6 +18,7 @@ use crate::{
         dram_trace::{Dialect, DramTrace},
         html, timeline,
     },
+    simulation::LiveSimulation,
 };
 
 #[derive(Default)]
@@ -57,16 +62,22 @@ impl RunRequest {
         self.ramulator.iter().map(|path| (path, Dialect::Ramulator)).chain(dramsim3)
     }
 
-    fn check_outputs(&self, source: &Source, config: &Config, context: &dyn Context) -> Result<()> {
-        let inputs = source.inputs().into_iter().chain(self.source_files.iter().map(AsRef::as_ref));
-        let mut outputs = source.outputs();
+    /// With those of the source.
+    pub(super) fn check_outputs<'a>(
+        &'a self,
+        inputs: Vec<&'a Path>,
+        mut outputs: Vec<(&'a PathBuf, Kind)>,
+        config: &'a Config,
+        context: &dyn Context,
+    ) -> Result<()> {
+        let inputs = inputs.into_iter().chain(self.source_files.iter().map(AsRef::as_ref));
         outputs.extend(self.html.iter().map(|path| (path, Kind::Page)));
         outputs.extend(self.timeline.iter().map(|path| (path, Kind::Timeline)));
         outputs.extend(self.dram_traces().map(|(path, _)| (path, Kind::DramTrace)));
         check_outputs(inputs.chain(config.files()), outputs, context)
     }
 
-    fn detail(&self, code: Option<(PathBuf, String)>) -> Result<Detail> {
+    fn detail(&self, code: Vec<(PathBuf, String)>) -> Result<Detail> {
         let sources = Sources::read(&self.source_files)?;
         let mut detail =
             Detail { findings: self.findings, misses: self.misses, by: self.by.clone(), all: self.all, sources };
@@ -107,21 +118,37 @@ pub(crate) fn simulation<'a>(
 
 pub fn run(source: &Source, request: &RunRequest, context: &dyn Context) -> Result<Simulated> {
     let config = request.gpu.load(context)?;
-    request.check_outputs(source, &config, context)?;
-    let Traced { trace, arrays, code } = source.trace(&config, None, request.fast, context)?;
+    request.check_outputs(source.inputs(), source.outputs(), &config, context)?;
+    report_on(source.trace(&config, None, request.fast, context)?, None, request, &config, context)
+}
+
+/// A whole program's trace comes with the simulation that has answered its questions.
+pub(super) fn report_on(
+    Traced { trace, arrays, code }: Traced,
+    live: Option<LiveSimulation>,
+    request: &RunRequest,
+    config: &Config,
+    context: &dyn Context,
+) -> Result<Simulated> {
     let detail = request.detail(code)?;
-    let simulation =
-        match simulation(&trace, &config, &request.kernels, request.threads)?.keep_going().fast_if(request.fast) {
-            simulation if request.misses => simulation.attribute_misses(),
-            simulation if request.html.is_some() || !detail.is_empty() => simulation.attribute(),
-            simulation => simulation,
-        };
-    let mut report = request.simulate(&simulation, &config, context)?;
+    let mut simulation =
+        simulation(&trace, config, &request.kernels, request.threads)?.keep_going().fast_if(request.fast);
+    if live.is_some() && request.dram_traces().next().is_none() {
+        simulation = simulation.shorten_loops();
+    }
+    let (simulation, is_plain) = match simulation {
+        simulation if request.misses => (simulation.attribute_misses(), false),
+        simulation if request.html.is_some() || !detail.is_empty() => (simulation.attribute(), false),
+        simulation => (simulation, request.kernels.is_empty() && request.dram_traces().next().is_none()),
+    };
+    let known =
+        live.filter(|_| is_plain).map_or(Ok(None), |live| live.report(&trace, &context.progress("simulating")))?;
+    let mut report = known.map_or_else(|| request.simulate(&simulation, config, context), Ok)?;
     for kernel in &mut report.kernels {
         kernel.arrays = arrays.get(kernel.index).cloned().unwrap_or_default();
     }
     detail.sources.warnings(&report).into_iter().for_each(|warning| context.warn(warning));
-    let simulated = Simulated { failures: report.failures_in(&trace.path), report, config, detail };
+    let simulated = Simulated { failures: report.failures_in(&trace.path), report, config: config.clone(), detail };
     request.html.iter().try_for_each(|path| AtomicFile::write(path, &simulated.page()))?;
     request.timeline.iter().try_for_each(|path| AtomicFile::write(path, &timeline(&simulated.report)))?;
     Ok(simulated)

@@ -1,12 +1,20 @@
 //! Makes a trace of a file, a pattern, a CUDA kernel or arrays of addresses.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::Write,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use super::{AddressArray, Context, GpuChoice, LaunchOptions, Threads, outputs::check_outputs};
 use crate::{
     Config, Error, Result, Trace,
-    base::atomic_file::{AtomicFile, Kind},
+    base::{
+        atomic_file::{AtomicFile, Kind},
+        text,
+    },
     model::occupancy::occupancy,
+    simulation::default_threads,
     source::{
         import,
         pattern::Text,
@@ -38,6 +46,9 @@ pub struct KernelSource {
     /// Buffers, and the files that they go to at the end.
     pub saves: Vec<(String, PathBuf)>,
     pub save_ptx: Option<PathBuf>,
+    pub threads: Option<NonZeroUsize>,
+    /// Whether what kernels print goes to standard output, and not to standard error.
+    pub prints_to_output: bool,
 }
 
 /// A trace, and what a pattern or an executed kernel knows beyond it.
@@ -45,8 +56,8 @@ pub(super) struct Traced {
     pub trace: Trace,
     /// For each launch.
     pub arrays: Vec<Vec<ArrayUsage>>,
-    /// The name and text of the code that it was made from.
-    pub code: Option<(PathBuf, String)>,
+    /// The name and text of each file of code that it was made from.
+    pub code: Vec<(PathBuf, String)>,
 }
 
 impl Source {
@@ -76,7 +87,7 @@ impl Source {
         fast: bool,
         context: &dyn Context,
     ) -> Result<Traced> {
-        let plain = |trace| Traced { trace, arrays: Vec::new(), code: None };
+        let plain = |trace| Traced { trace, arrays: Vec::new(), code: Vec::new() };
         match (self, output) {
             (Self::Trace(path), Some(output)) => {
                 import::convert_with_progress(path, output, &context.progress("importing")).map(plain)
@@ -102,7 +113,7 @@ impl Statements {
             Some(path) => launch.write(&text, TraceWriter::create(path)?, &progress)?,
             None => launch.trace(&text, &progress)?,
         };
-        Ok(Traced { trace, arrays: vec![arrays], code: Some((name, text.content)) })
+        Ok(Traced { trace, arrays: vec![arrays], code: vec![(name, text.content)] })
     }
 }
 
@@ -117,7 +128,17 @@ impl KernelSource {
         let kernels = Kernels::open(&self.file, &launch.nvcc_flags(), Target::of(config))?;
         self.save_ptx.iter().try_for_each(|path| AtomicFile::write(path, &kernels.ptx))?;
         let fits = |launch: &Launch| Ok(occupancy(&config.hardware, launch).map(drop)?);
+        let print = |printed: &[u8]| {
+            let shown = text::printable_lines(&String::from_utf8_lossy(printed));
+            _ = if self.prints_to_output {
+                std::io::stdout().write_all(shown.as_bytes())
+            } else {
+                std::io::stderr().write_all(shown.as_bytes())
+            };
+        };
         let request = Request {
+            threads: Some(self.threads.map_or_else(default_threads, usize::from)),
+            print: Some(&print),
             max_instructions: self.max_instructions,
             saves: &self.saves,
             check: output.is_none().then_some(&fits),
@@ -125,7 +146,7 @@ impl KernelSource {
         };
         let writer = output.map_or_else(TraceWriter::temporary, TraceWriter::create)?;
         let (trace, arrays) = kernels.trace(&request, writer, &context.progress("executing"))?;
-        Ok(Traced { trace, arrays, code: Some((self.file.clone(), kernels.cuda.unwrap_or(kernels.ptx))) })
+        Ok(Traced { trace, arrays, code: vec![(self.file.clone(), kernels.cuda.unwrap_or(kernels.ptx))] })
     }
 }
 

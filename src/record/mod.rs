@@ -5,4 +5,5 @@ pub(crate) mod recorder;
 pub(crate) mod sass;
 pub(crate) mod step_builder;
 pub(crate) mod stretches;
+pub(crate) mod tensor_map;
 pub(crate) mod warp_sorter;

@@ -2,7 +2,7 @@
 
 use crate::{
     Result, Trace,
-    base::text::{bytes, count, counted, excerpt, printable, table},
+    base::text::{bytes, count, counted, excerpt, printable, table, words},
     trace::{Event, StreamOrder},
 };
 
@@ -63,6 +63,9 @@ pub(crate) fn describe_contents(trace: &Trace, kernels: &[String]) -> Result<Str
                 format!("{}: {} at {:#x}\n", excerpt(&named.name, 60), bytes(named.bytes), named.address)
             }
             Event::Order(order) => describe_order(*order),
+            Event::Transfer(own) => {
+                format!("Transfer of {} in stream {}: {}\n", bytes(own.bytes), own.stream, words(own.kind))
+            }
         };
     }
     if let Some(more @ 1..) = events.len().checked_sub(most) {

@@ -22,7 +22,7 @@ use serde::Serialize;
 use crate::{
     Config,
     stats::ArrayUsage,
-    trace::{Kernel, Launch, NvtxRange},
+    trace::{Faults, Kernel, Launch, NvtxRange},
 };
 
 /// Later versions add fields under the same number. It would change if one changed its meaning.
@@ -110,6 +110,9 @@ pub struct KernelReport {
     /// The arrays of a typed pattern or an executed kernel.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) arrays: Vec<ArrayUsage>,
+    /// The mistakes in an executed kernel.
+    #[serde(flatten)]
+    pub(crate) faults: Option<Box<Faults>>,
     /// What the trace lacks or the model leaves out, as far as it touches this launch.
     pub notes: Vec<String>,
     /// After [`Simulation::attribute`](crate::Simulation::attribute).
@@ -171,6 +174,7 @@ impl KernelReport {
             counters: Counters::default(),
             nsight: BTreeMap::new(),
             arrays: Vec::new(),
+            faults: launch.faults.clone(),
             notes: launch.notes.clone(),
             attribution: None,
         }
@@ -180,7 +184,8 @@ impl KernelReport {
     pub(crate) fn repeated_as(self, kernel: &Kernel) -> Self {
         let (launch, index, warp_instructions) = (kernel.launch(), kernel.index, kernel.warp_instructions());
         let (ranges, operator) = ranges::own_and_operator(&launch.ranges);
-        Self { index, stream: launch.stream, ranges, operator, nvtx: launch.ranges.clone(), warp_instructions, ..self }
+        let (nvtx, faults) = (launch.ranges.clone(), launch.faults.clone());
+        Self { index, stream: launch.stream, ranges, operator, nvtx, warp_instructions, faults, ..self }
     }
 }
 

@@ -19,6 +19,7 @@ impl<'a> Host<'a> {
         Self { between_launches, arrays: Vec::new(), launches_done: 0 }
     }
 
+    /// With the count of launches, those after the last.
     pub(super) fn events_before(&self, launch: usize) -> &'a [Event] {
         self.between_launches[launch]
     }

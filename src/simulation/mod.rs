@@ -1,31 +1,33 @@
 //! Runs a trace's launches through one GPU.
 
+mod benchmark_loops;
 mod fast;
 mod host;
+mod live;
 mod machine;
 mod reporter;
 mod schedule;
+mod sequence;
 mod stream_order;
 
 use std::sync::Arc;
 
-use fast::Fast;
 use host::Host;
-use machine::Machine;
+pub(crate) use live::LiveSimulation;
 use reporter::Reporter;
-use schedule::{Demand, schedule};
+use sequence::Sequence;
 
 use crate::{
     Config, Error, Report, Result, Trace,
     analysis::{attribution::ObservedLaunch, units::Units},
     base::Progress,
-    model::{Gpu, LaunchStats, Observer, Transfer, Unobserved, types::Cycle},
+    model::{LaunchStats, Transfer, Unobserved},
     observe::{
         Observations, ObserveOptions, Profiler, Sites,
         warp_log::{Followed, WarpLog},
     },
     report::{Bound, Extension, KernelReport, Method},
-    trace::{Event, Kernel, Launch},
+    trace::{Kernel, Launch},
 };
 
 /// More threads than this wait for each other longer than they work.
@@ -44,6 +46,7 @@ pub struct Simulation<'a> {
     observed: ObserveOptions,
     keeps_going: bool,
     is_fast: bool,
+    shortens_loops: bool,
 }
 
 /// Takes DRAM's transfers as they happen.
@@ -61,6 +64,7 @@ impl<'a> Simulation<'a> {
             observed: ObserveOptions::default(),
             keeps_going: false,
             is_fast: false,
+            shortens_loops: false,
         }
     }
 
@@ -103,6 +107,11 @@ impl<'a> Simulation<'a> {
         Self { is_fast, ..self }
     }
 
+    /// Gives the later rounds of a benchmark's loop the figures of an earlier one.
+    pub(crate) fn shorten_loops(self) -> Self {
+        Self { shortens_loops: true, ..self }
+    }
+
     /// Runs it. A launch that could not be traced has a [`failure`](KernelReport::failure), and no results.
     pub fn run(&self) -> Result<Report> {
         self.run_with(&|_, _| true, None)
@@ -123,15 +132,21 @@ impl<'a> Simulation<'a> {
         if options.any() {
             return Ok(self.run_observed(&launches, reporter, &options)?.0);
         }
-        self.run_launches(
-            &launches,
-            reporter,
-            || Unobserved,
-            |machine, kernel, _, reporter| {
-                let (stats, fast) = machine.run(kernel, &mut |gpu, sampler| Ok(gpu.run(kernel, sampler, reporter)?))?;
-                Ok(self.report(kernel, &stats, fast))
-            },
-        )
+        let mut sequence = Sequence::new(self.config, self, self.threads_for(&launches), &|| Unobserved)?;
+        self.run_unobserved(&mut sequence, &launches, reporter)?;
+        sequence.finish(self.trace)
+    }
+
+    fn run_unobserved(
+        &self,
+        sequence: &mut Sequence<Unobserved>,
+        launches: &[(usize, bool)],
+        reporter: Reporter,
+    ) -> Result<()> {
+        sequence.run(self.trace, launches, reporter, &mut |machine, kernel, _, reporter| {
+            let (stats, fast) = machine.run(kernel, &mut |gpu, sampler| Ok(gpu.run(kernel, sampler, reporter)?))?;
+            Ok(self.report(kernel, &stats, fast))
+        })
     }
 
     /// Returns no log if the trace lacks the block.
@@ -173,7 +188,8 @@ impl<'a> Simulation<'a> {
     ) -> Result<(Report, Option<Box<WarpLog>>)> {
         let (mut host, mut warp_log) = (Host::new(self.trace), None);
         let profiler = || Profiler::new(&self.config.hardware, options);
-        let report = self.run_launches(launches, reporter, profiler, |machine, kernel, is_reported, reporter| {
+        let mut sequence = Sequence::new(self.config, self, self.threads_for(launches), &profiler)?;
+        sequence.run(self.trace, launches, reporter, &mut |machine, kernel, is_reported, reporter| {
             let arrays = if options.sites { host.arrays_at(kernel.index) } else { &[] };
             let sites = Arc::new(Sites::new(arrays, kernel.instructions().len()));
             let mut observations = Observations::default();
@@ -201,7 +217,7 @@ impl<'a> Simulation<'a> {
             }
             Ok(report)
         })?;
-        Ok((report, warp_log))
+        Ok((sequence.finish(self.trace)?, warp_log))
     }
 
     fn report(&self, kernel: &Kernel, stats: &LaunchStats, fast: Option<Extension>) -> KernelReport {
@@ -223,81 +239,17 @@ impl<'a> Simulation<'a> {
         report
     }
 
-    /// One for each core, as far as there is work for them. A block runs on one thread.
-    fn default_threads(&self, launches: &[(usize, bool)]) -> usize {
+    /// By default one for each core, as far as there is work for them. A block runs on one thread.
+    fn threads_for(&self, launches: &[(usize, bool)]) -> usize {
         let records = self.records(launches);
         let blocks = self.trace.launches().map(Launch::blocks).max().unwrap_or(1);
-        (records / RECORDS_FOR_THREAD).min(blocks).clamp(1, cores().min(MOST_DEFAULT_THREADS) as u64) as usize
+        let useful = (records / RECORDS_FOR_THREAD).min(blocks);
+        self.threads.unwrap_or_else(|| useful.clamp(1, default_threads() as u64) as usize)
     }
+}
 
-    /// `replay` runs one launch, and is told whether that is reported.
-    fn run_launches<O: Observer>(
-        &self,
-        launches: &[(usize, bool)],
-        mut reporter: Reporter,
-        observer: impl Fn() -> O,
-        mut replay: impl FnMut(&mut Machine<O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>,
-    ) -> Result<Report> {
-        let hardware = &self.config.hardware;
-        let threads = self.threads.unwrap_or_else(|| self.default_threads(launches));
-        let fast = self.is_fast.then(|| Fast::new(self.trace, hardware));
-        let mut machine = Machine { gpu: Gpu::new(hardware, threads, &observer)?, fast, observer: &observer };
-        let host = Host::new(self.trace);
-        let traced = Vec::from_iter(self.trace.launches());
-        let mut reports = Vec::new();
-        let mut demands = Vec::new();
-        let mut first_error = None;
-        let mut lost = None;
-        for &(index, is_reported) in launches {
-            if !hardware.l2.keep_between_kernels && machine.gpu.now() > Cycle::ZERO {
-                machine.gpu.restart(&observer);
-            }
-            for event in host.events_before(index) {
-                if let Event::HostCopy { address, bytes } = *event {
-                    machine.copy_from_host(address, bytes);
-                }
-            }
-            let launch = traced[index];
-            reporter.begin_launch(machine.gpu.now(), is_reported && !launch.marks.traffic_missing);
-            let replayed = match launch.failure {
-                Some(_) => Ok(KernelReport::new(index, launch)),
-                None => self.trace.kernel(index).and_then(|kernel| {
-                    // A launch that only warmed L2 has no breakdowns to pass on.
-                    let is_usable =
-                        |earlier: &KernelReport| !(is_reported && self.observed.sites) || earlier.attribution.is_some();
-                    machine
-                        .report(&kernel, is_usable, |machine| replay(machine, &kernel, is_reported, &mut reporter))
-                        .map_err(|error| kernel.blame(error))
-                }),
-            };
-            let mut report = match replayed {
-                Err(error) if (self.keeps_going || !is_reported) && error.is_bad_input() => {
-                    let failure = Some(error.without_place());
-                    first_error = first_error.or(is_reported.then_some(error));
-                    KernelReport { failure, ..KernelReport::new(index, launch) }
-                }
-                report => report?,
-            };
-            reporter.end_launch(machine.gpu.now(), self.trace.records(index));
-            demands.push((index, Demand::of(hardware, &report).filter(|_| is_reported || !launch.marks.warm_up)));
-            if is_reported {
-                let note =
-                    |lost| format!("Kernel {lost} before it has no answer, so L2 lacks what that one left there.");
-                report.notes.extend(lost.take().map(note));
-                reports.push(report);
-            } else if report.is_withheld() {
-                lost = Some(index);
-            }
-        }
-        let spans = schedule(self.trace, hardware, &demands).into_iter().zip(launches);
-        for (report, (span, _)) in reports.iter_mut().zip(spans.filter(|(_, (_, is_reported))| *is_reported)) {
-            (report.start_microseconds, report.end_microseconds) = span;
-        }
-        match first_error.filter(|_| reports.iter().all(|report| report.failure.is_some())) {
-            Some(error) => Err(error),
-            None => Ok(Report::new(self.config, reports)),
-        }
-    }
+pub(crate) fn default_threads() -> usize {
+    cores().min(MOST_DEFAULT_THREADS)
 }
 
 pub(crate) fn cores() -> usize {

@@ -2,10 +2,16 @@
 //!
 //! `docs/programs.md` gives the rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::stream_order::precedence;
-use crate::{Trace, analysis::units::Units, config::Hardware, report::KernelReport};
+use super::stream_order::{Precedence, precedence};
+use crate::{
+    Trace,
+    analysis::units::Units,
+    config::Hardware,
+    report::KernelReport,
+    trace::{Transfer, TransferKind},
+};
 
 /// No GPU runs more kernels at once.
 const MOST_RUNNING: usize = 128;
@@ -39,6 +45,23 @@ impl Demand {
                 .map(|share| share * (1.0 - uses.launch)),
         })
     }
+
+    /// A copy within the device and a fill are kernels that DRAM bounds. Other copies leave the SMs alone.
+    fn of_transfer(gpu: &Hardware, Transfer { kind, bytes, .. }: Transfer) -> Self {
+        let host = &gpu.host;
+        let at = |gigabytes_per_second: f64| bytes as f64 / gigabytes_per_second / 1e3;
+        let in_dram = at(gpu.dram.gigabytes_per_second * gpu.dram.efficiency);
+        let (microseconds, share) = match kind {
+            TransferKind::ToDevice | TransferKind::ToHost => (at(host.gigabytes_per_second), 0.0),
+            TransferKind::PageableToDevice | TransferKind::PageableToHost => {
+                (at(host.pageable_gigabytes_per_second.min(host.gigabytes_per_second)), 0.0)
+            }
+            TransferKind::WithinDevice => (2.0 * in_dram, 1.0),
+            TransferKind::Fill => (in_dram, 1.0),
+        };
+        let microseconds = microseconds + host.copy_microseconds;
+        Self { microseconds, fixed: 0.0, wave: 0.0, slots: share, units: [share, 0.0, 0.0] }
+    }
 }
 
 /// When a launch starts and ends, in microseconds.
@@ -68,7 +91,7 @@ struct Running {
 /// rest of its time evenly among the others. A launch goes at the speed of its scarcest share.
 fn set_speeds(running: &mut [Running]) {
     let mut free = 1.0f64;
-    for launch in running.iter_mut() {
+    for launch in running.iter_mut().filter(|launch| launch.demand.slots > 0.0) {
         launch.speed = (free / launch.demand.slots).clamp(0.0, 1.0);
         free -= launch.demand.slots;
     }
@@ -92,6 +115,8 @@ struct TimeLine {
     gap: f64,
     /// The launches that wait for nothing but a time and room. Times are not negative, so their bits are in order.
     ready: BTreeSet<(u64, usize)>,
+    /// The same for the copies that need no room.
+    ready_copies: BTreeSet<(u64, usize)>,
 }
 
 impl TimeLine {
@@ -99,10 +124,12 @@ impl TimeLine {
     fn release(&mut self, mut tasks: Vec<usize>) {
         while let Some(task) = tasks.pop() {
             let Task { demand, lead, awaited_end, .. } = self.tasks[task];
-            if demand.is_some() {
+            if let Some(demand) = demand {
                 let gap = if lead.is_some() { 0.0 } else { self.gap };
-                self.ready.insert((awaited_end.map_or(0.0, |end| end + gap).to_bits(), task));
+                let ready = if demand.slots > 0.0 { &mut self.ready } else { &mut self.ready_copies };
+                ready.insert((awaited_end.map_or(0.0, |end| end + gap).to_bits(), task));
             } else {
+                self.tasks[task].span.1 = awaited_end.unwrap_or(0.0);
                 tasks.extend(self.end(task, awaited_end));
             }
         }
@@ -120,19 +147,20 @@ impl TimeLine {
         followers
     }
 
-    /// When the next launch can start, if there is room for it.
-    fn next_start(&self, running: &[Running]) -> Option<f64> {
+    /// The next task that there is room for, and when it can start.
+    fn next_ready(&self, running: &[Running]) -> Option<(u64, usize)> {
         let taken: f64 = running.iter().map(|launch| launch.demand.slots).sum();
         let has_room = taken < 1.0 - NOTHING && running.len() < MOST_RUNNING;
-        self.ready.first().filter(|_| has_room).map(|&(time, _)| f64::from_bits(time))
+        self.ready.first().filter(|_| has_room).into_iter().chain(self.ready_copies.first()).min().copied()
     }
 
     fn run(&mut self) {
         self.release((0..self.tasks.len()).filter(|&task| self.tasks[task].unmet == 0).collect());
         let (mut now, mut running) = (0.0, Vec::new());
-        while !running.is_empty() || !self.ready.is_empty() {
-            while self.next_start(&running).is_some_and(|start| start <= now)
-                && let Some((_, task)) = self.ready.pop_first()
+        while !running.is_empty() || self.next_ready(&running).is_some() {
+            while let Some(first @ (start, task)) = self.next_ready(&running)
+                && f64::from_bits(start) <= now
+                && (self.ready.remove(&first) || self.ready_copies.remove(&first))
                 && let Task { demand: Some(demand), lead, ref mut span, .. } = self.tasks[task]
             {
                 let lead = lead.unwrap_or(0.0);
@@ -141,7 +169,8 @@ impl TimeLine {
             }
             set_speeds(&mut running);
             let end = |launch: &Running| now + launch.left / launch.speed;
-            let next = running.iter().map(end).chain(self.next_start(&running)).fold(f64::INFINITY, f64::min);
+            let next_start = self.next_ready(&running).map(|(start, _)| f64::from_bits(start));
+            let next = running.iter().map(end).chain(next_start).fold(f64::INFINITY, f64::min);
             for Running { task, .. } in running.extract_if(.., |launch| end(launch) <= next) {
                 self.tasks[task].span.1 = next;
                 let free = self.end(task, Some(next));
@@ -153,13 +182,21 @@ impl TimeLine {
     }
 }
 
+pub(super) struct Schedule {
+    /// For each launch that ran.
+    pub spans: Vec<Span>,
+    /// The time of each event's latest recording.
+    pub events: BTreeMap<u64, f64>,
+}
+
 /// Takes the launches that ran, by index. The others, and those without a demand, take no time.
-pub(super) fn schedule(trace: &Trace, gpu: &Hardware, ran: &[(usize, Option<Demand>)]) -> Vec<Span> {
+pub(super) fn schedule(trace: &Trace, gpu: &Hardware, ran: &[(usize, Option<Demand>)]) -> Schedule {
     let launches = Vec::from_iter(trace.launches());
-    let (nodes, launched) = precedence(trace, ran.iter().map(|&(index, _)| index));
+    let Precedence { nodes, launched, events, .. } = precedence(trace, ran.iter().map(|&(index, _)| index));
     let mut tasks = vec![Task::default(); nodes.len()];
     for (task, node) in nodes.iter().enumerate() {
         tasks[task].unmet = node.after.len();
+        tasks[task].demand = node.transfer.map(|transfer| Demand::of_transfer(gpu, transfer));
         node.after.iter().for_each(|&earlier| tasks[earlier].followers.push(task));
     }
     for (&(index, demand), &task) in ran.iter().zip(&launched) {
@@ -169,7 +206,14 @@ pub(super) fn schedule(trace: &Trace, gpu: &Hardware, ran: &[(usize, Option<Dema
         tasks[task].demand = demand;
         tasks[task].lead = demand.zip(previous).map(|(own, previous)| own.fixed.min(previous.wave));
     }
-    let mut line = TimeLine { tasks, gap: gpu.launch.gap_microseconds, ready: BTreeSet::new() };
+    let mut line =
+        TimeLine { tasks, gap: gpu.launch.gap_microseconds, ready: BTreeSet::new(), ready_copies: BTreeSet::new() };
     line.run();
-    launched.iter().map(|&task| line.tasks[task].span).collect()
+    // Copies may come before the first launch, which starts at 0.
+    let spans = launched.iter().map(|&task| line.tasks[task].demand.map(|_| line.tasks[task].span));
+    let origin = spans.clone().flatten().map(|span| span.0).reduce(f64::min).map_or(0.0, |first| first.max(0.0));
+    Schedule {
+        spans: spans.map(|span| span.map_or((0.0, 0.0), |(start, end)| (start - origin, end - origin))).collect(),
+        events: events.into_iter().map(|(event, task)| (event, line.tasks[task].span.1 - origin)).collect(),
+    }
 }

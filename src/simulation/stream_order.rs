@@ -3,23 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::host::Host;
-use crate::trace::{Event, Launch, StreamOrder, Trace};
+use crate::trace::{Event, Launch, StreamOrder, Trace, Transfer, TransferKind};
 
 const DEFAULT_STREAM: u64 = 0;
 
-/// A launch, or a point in a stream that takes no time. It comes after earlier nodes only.
+/// A launch, a transfer, or a point in a stream that takes no time. It comes after earlier nodes only.
 pub(super) struct Node {
     pub after: Vec<usize>,
     /// Whether all that it waits for is the node before it in its stream.
     pub only_follows: bool,
+    pub transfer: Option<Transfer>,
 }
 
 #[derive(Default)]
-struct Precedence {
-    nodes: Vec<Node>,
-    /// The latest node of each stream, and the node that each event stands for.
+pub(super) struct Precedence {
+    pub nodes: Vec<Node>,
+    /// The node of each launch that ran.
+    pub launched: Vec<usize>,
+    /// The node that each event stands for, and the latest node of each stream.
+    pub events: BTreeMap<u64, usize>,
     latest: BTreeMap<u64, usize>,
-    events: BTreeMap<u64, usize>,
+    /// The latest copy to the device and to the host. Each direction takes one at a time.
+    copies: [Option<usize>; 2],
     /// What the host last waited for, and so all later work.
     host: Option<usize>,
     /// The streams that take turns with the default stream, and those of them with work that it has not waited for.
@@ -34,7 +39,7 @@ impl Precedence {
     }
 
     fn add(&mut self, after: Vec<usize>, only_follows: bool) -> usize {
-        self.nodes.push(Node { after, only_follows });
+        self.nodes.push(Node { after, only_follows, transfer: None });
         self.nodes.len() - 1
     }
 
@@ -60,14 +65,39 @@ impl Precedence {
         self.host = Some(self.add(awaited.into_iter().chain(self.host).collect(), false));
     }
 
-    fn launch(&mut self, launch: &Launch) {
-        let stream = launch.stream.unwrap_or(DEFAULT_STREAM);
+    fn give_work(&mut self, stream: u64, is_non_blocking: bool, awaited: Option<usize>) -> usize {
         // A new stream can have the number of one that was destroyed.
-        match launch.is_stream_non_blocking {
+        match is_non_blocking {
             true => self.blocking.remove(&stream),
             false => self.blocking.insert(stream),
         };
-        self.enqueue(stream, None);
+        self.enqueue(stream, awaited)
+    }
+
+    fn launch(&mut self, launch: &Launch) {
+        self.give_work(launch.stream.unwrap_or(DEFAULT_STREAM), launch.is_stream_non_blocking, None);
+    }
+
+    fn transfer(&mut self, transfer: Transfer) {
+        let direction = match transfer.kind {
+            TransferKind::ToDevice | TransferKind::PageableToDevice => Some(0),
+            TransferKind::ToHost | TransferKind::PageableToHost => Some(1),
+            TransferKind::WithinDevice | TransferKind::Fill => None,
+        };
+        let earlier = direction.and_then(|direction| self.copies[direction]);
+        let node = self.give_work(transfer.stream, transfer.is_stream_non_blocking, earlier);
+        self.nodes[node].transfer = Some(transfer);
+        direction.into_iter().for_each(|direction| self.copies[direction] = Some(node));
+    }
+
+    fn follow(&mut self, events: &[Event]) {
+        for event in events {
+            match *event {
+                Event::Order(order) => self.order(order),
+                Event::Transfer(transfer) => self.transfer(transfer),
+                _ => {}
+            }
+        }
     }
 
     fn order(&mut self, order: StreamOrder) {
@@ -92,25 +122,22 @@ impl Precedence {
     }
 }
 
-/// All nodes, and the node of each launch that `ran`. One that runs out of turn waits for everything before it.
-pub(super) fn precedence(trace: &Trace, ran: impl Iterator<Item = usize>) -> (Vec<Node>, Vec<usize>) {
+/// A launch that `ran` out of turn waits for everything before it.
+pub(super) fn precedence(trace: &Trace, ran: impl Iterator<Item = usize>) -> Precedence {
     let (host, launches) = (Host::new(trace), Vec::from_iter(trace.launches()));
-    let (mut precedence, mut launched, mut next) = (Precedence::new(&launches), Vec::new(), 0);
+    let (mut precedence, mut next) = (Precedence::new(&launches), 0);
     for index in ran {
         if index < next {
             precedence.order(StreamOrder::Synchronize { stream: None });
             precedence.launch(launches[index]);
         }
         while next <= index {
-            for event in host.events_before(next) {
-                if let Event::Order(order) = *event {
-                    precedence.order(order);
-                }
-            }
+            precedence.follow(host.events_before(next));
             precedence.launch(launches[next]);
             next += 1;
         }
-        launched.push(precedence.nodes.len() - 1);
+        precedence.launched.push(precedence.nodes.len() - 1);
     }
-    (precedence.nodes, launched)
+    precedence.follow(host.events_before(next));
+    precedence
 }

@@ -12,7 +12,7 @@ use crate::{Error, Result, base::text};
 
 /// One launch of a [`Trace`], ready to be read.
 pub struct Kernel<'a> {
-    trace: &'a Trace,
+    pub(crate) trace: &'a Trace,
     pub(crate) index: usize,
     entry: &'a KernelEntry,
     pub(crate) tables: Tables,

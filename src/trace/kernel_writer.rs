@@ -4,8 +4,8 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Instruction, Kernel, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Slope, Step, Steps,
-    Tables, TraceWriter,
+    Faults, Instruction, Kernel, Lanes, Launch, Layout, Marks, Operand, OperandKind, Operation, Rows, Slope, Step,
+    Steps, Stored, Tables, TraceWriter,
     extension::Extension,
     launch::MAX_BARRIERS,
     relocation::Shifts,
@@ -109,6 +109,10 @@ impl<'a> KernelWriter<'a> {
     /// For a source that learns them while it writes.
     pub(crate) fn marks(&mut self) -> &mut Marks {
         &mut self.entry.launch.marks
+    }
+
+    pub(crate) fn set_faults(&mut self, faults: Faults) {
+        self.entry.launch.faults = Some(Box::new(faults));
     }
 
     /// For a source that learns it only by running the kernel.
@@ -370,11 +374,8 @@ impl<'a> KernelWriter<'a> {
             return Ok(());
         }
         let original = if let Some((original, shifts)) = self.find_original()? {
-            let mut tables = Vec::new();
-            sections::put(&mut tables, sections::SHIFTS, &shifts);
             self.trace.truncate(self.start)?;
-            self.entry.tables_offset = self.trace.frame(&tables)?;
-            (self.entry.repeats, self.trace.needs_version_3) = (Some(original.index), true);
+            self.trace.make_repeat(&mut self.entry, original.index, &shifts)?;
             original
         } else {
             self.entry.tables_offset = self.trace.frame(&self.tables.encode())?;
@@ -385,38 +386,25 @@ impl<'a> KernelWriter<'a> {
     }
 
     /// Ends the open block and adds the kernel to the trace.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
+        self.store().map(drop)
+    }
+
+    /// The same, for a source that may want to [repeat](TraceWriter::repeat) it.
+    pub(crate) fn store(mut self) -> Result<Stored> {
         self.end_block()?;
         self.end_chunk()?;
         self.entry.blocks += self.tables.extensions.iter().map(|extension| extension.blocks() - 1).sum::<u64>();
         self.write_tables()?;
-        let directory = &mut self.trace.directory;
-        let launch = &self.entry.launch;
-        sections::put(directory, sections::KERNEL, &self.entry);
-        self.entry.repeats.iter().for_each(|original| sections::put(directory, sections::REPEAT, original));
-        if launch.marks != Marks::default() {
-            sections::put(directory, sections::MARKS, &launch.marks);
-        }
-        if launch.cluster_blocks() > 1 || launch.is_dependent {
-            sections::put(directory, sections::GRID, &(launch.cluster, launch.is_dependent));
-        }
-        if launch.is_stream_non_blocking {
-            sections::put(directory, sections::NON_BLOCKING, &());
-        }
-        if !launch.ranges.is_empty() {
-            sections::put(directory, sections::RANGES, &launch.ranges);
-        }
         let taken = |instruction: &Instruction| match instruction.operation {
             Operation::Barrier { id: Some(id @ ..MAX_BARRIERS), .. } => id + 1,
             _ => 0,
         };
-        let barriers = self.tables.instructions.iter().map(taken).fold(launch.barriers, u8::max);
-        if barriers > 1 {
-            sections::put(directory, sections::BARRIERS, &barriers);
-        }
-        launch.failure.iter().for_each(|cause| sections::put(directory, sections::FAILURE, cause));
-        (self.trace.kernel_unfinished, self.trace.launches) = (false, self.trace.launches + 1);
-        Ok(())
+        let launch = &mut self.entry.launch;
+        launch.barriers = self.tables.instructions.iter().map(taken).fold(launch.barriers, u8::max);
+        let index = self.trace.launches;
+        self.trace.add_launch(&self.entry);
+        Ok(Stored { entry: self.entry, index, instructions: self.tables.instructions.len() })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Faults;
 use crate::{Error, Result};
 
 const MAX_BLOCK_THREADS: u64 = 2048;
@@ -30,6 +31,41 @@ pub enum Event {
     Allocation(Allocation),
     /// The program put an order on the work of different streams.
     Order(StreamOrder),
+    /// A copy or a fill took its turn in a stream.
+    Transfer(Transfer),
+}
+
+/// The time that a copy or a fill takes in its stream. What it leaves in L2 is an [`Event::HostCopy`] of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Transfer {
+    /// Where the bytes come from and go to.
+    pub kind: TransferKind,
+    /// How many there are.
+    pub bytes: u64,
+    /// Its stream, numbered as in [`Launch::stream`].
+    pub stream: u64,
+    /// As for a [`Launch`].
+    pub is_stream_non_blocking: bool,
+}
+
+/// The ways that a [`Transfer`] can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TransferKind {
+    /// From the host's pinned memory.
+    ToDevice,
+    /// To the host's pinned memory.
+    ToHost,
+    /// From the host's ordinary memory.
+    PageableToDevice,
+    /// To the host's ordinary memory.
+    PageableToHost,
+    /// From device memory to device memory.
+    WithinDevice,
+    /// Device memory is set to a value.
+    Fill,
 }
 
 /// What orders the launches of different streams. Streams are numbered as in [`Launch::stream`].
@@ -133,6 +169,9 @@ pub struct Launch {
     /// Why it could not be traced. It then has no blocks, and no results.
     #[serde(skip)]
     pub failure: Option<String>,
+    /// Only a launch that `exec` ran has been checked for them.
+    #[serde(skip)]
+    pub(crate) faults: Option<Box<Faults>>,
 }
 
 fn single_block() -> [u32; 3] {
@@ -171,6 +210,7 @@ impl Launch {
             ranges: Vec::new(),
             barriers: 0,
             failure: None,
+            faults: None,
         }
     }
 

@@ -6,6 +6,7 @@ mod blocks;
 mod bulk;
 mod comparison;
 mod extension;
+mod faults;
 mod frame;
 mod instruction;
 mod kernel_reader;
@@ -31,7 +32,7 @@ pub use bulk::{BulkCopy, ClusterAddress, Rows};
 pub use instruction::{Caching, Hints, Instruction, L2Policy, Operation, Priority, Space, Update};
 pub use kernel_reader::{Blocks, Kernel, Records};
 pub use kernel_writer::{InstructionId, KernelWriter, Site};
-pub use launch::{Allocation, Event, Launch, Marks, NvtxRange, StreamOrder};
+pub use launch::{Allocation, Event, Launch, Marks, NvtxRange, StreamOrder, Transfer, TransferKind};
 pub use mbarrier::Mbarrier;
 pub use reader::Trace;
 pub use record::{Operand, Record};
@@ -39,12 +40,14 @@ pub use step::{Class, Fetch, Step};
 pub use writer::TraceWriter;
 
 pub(crate) use extension::{AXES, Slope, Steps, growth};
+pub(crate) use faults::{Fault, Faults, ThreadAccess};
 pub(crate) use frame::{DecodeError, MAGIC};
 pub(crate) use kernel_writer::Streams;
 pub(crate) use lanes::{Lanes, Layout};
 pub(crate) use launch::USUAL_REGISTERS;
 pub(crate) use tables::{OperandKind, Tables};
 pub(crate) use warp_reader::WarpReader;
+pub(crate) use writer::Stored;
 
 /// Threads in a warp. Bit `i` of a mask is lane `i`.
 pub const LANES: usize = 32;

@@ -24,6 +24,8 @@ pub struct Trace {
     version: u32,
     events: Vec<Event>,
     pub(super) kernels: Vec<KernelEntry>,
+    /// How much of the directory those two come from.
+    directory_bytes: usize,
 }
 
 impl Trace {
@@ -39,9 +41,14 @@ impl Trace {
         // SAFETY: the map is read-only, and traces are replaced by renaming, never changed in place.
         // Another program that truncates the file anyway ends this one with SIGBUS.
         let bytes = unsafe { Mmap::map(file) }.map_err(|cause| Error::reading(path, cause))?;
-        let mut trace = Self { bytes, path: path.to_owned(), version: 0, events: Vec::new(), kernels: Vec::new() };
+        let mut trace = Self::empty(bytes, path);
         trace.read_directory().map_err(|error| error.at(path.display()))?;
         Ok(trace)
+    }
+
+    pub(super) fn empty(bytes: Mmap, path: &Path) -> Self {
+        let version = frame::VERSION;
+        Self { bytes, path: path.to_owned(), version, events: Vec::new(), kernels: Vec::new(), directory_bytes: 0 }
     }
 
     fn read_directory(&mut self) -> Result<()> {
@@ -58,7 +65,17 @@ impl Trace {
         let offset = body.strip_suffix(&frame::END_MAGIC).and_then(<[u8]>::last_chunk).ok_or_else(cut_off)?;
         let mut directory = Vec::new();
         frame::read(&self.bytes, u64::from_le_bytes(*offset), &mut directory)?;
-        let (mut input, mut checked_version) = (&directory[..], None);
+        let checked_version = self.catch_up(&directory)?;
+        if checked_version != (self.version > frame::VERSION_WITHOUT_REPEATS).then_some(self.version) {
+            return Err(DecodeError::Value.into());
+        }
+        Ok(())
+    }
+
+    /// Reads the sections that it has not seen yet. Returns the version, if one of them states it.
+    pub(super) fn catch_up(&mut self, directory: &[u8]) -> Result<Option<u32>> {
+        let mut input = &directory[std::mem::replace(&mut self.directory_bytes, directory.len())..];
+        let mut checked_version = None;
         while !input.is_empty() {
             if self.events.len() == MAX_EVENTS {
                 return Err(DecodeError::TooLarge.into());
@@ -75,6 +92,7 @@ impl Trace {
                 }
                 (sections::ALLOCATION, bytes) => Event::Allocation(sections::decode(bytes)?),
                 (sections::STREAM_ORDER, bytes) => Event::Order(sections::decode(bytes)?),
+                (sections::TRANSFER, bytes) => Event::Transfer(sections::decode(bytes)?),
                 (tag, bytes) if sections::OF_LAUNCH.contains(&tag) => {
                     let launch = &mut self.kernels.last_mut().ok_or(DecodeError::Value)?.launch;
                     match tag {
@@ -83,6 +101,7 @@ impl Trace {
                         sections::BARRIERS => launch.barriers = sections::decode(bytes)?,
                         sections::NON_BLOCKING => launch.is_stream_non_blocking = true,
                         sections::RANGES => launch.ranges = sections::decode(bytes)?,
+                        sections::FAULTS => launch.faults = Some(sections::decode(bytes)?),
                         _ => launch.failure = Some(sections::decode(bytes)?),
                     }
                     launch.check().map_err(|_| DecodeError::Value)?;
@@ -99,10 +118,7 @@ impl Trace {
                 _ => continue,
             });
         }
-        if checked_version != (self.version > frame::VERSION_WITHOUT_REPEATS).then_some(self.version) {
-            return Err(DecodeError::Value.into());
-        }
-        Ok(())
+        Ok(checked_version)
     }
 
     /// Makes the latest launch a repeat of the one at `original`.
@@ -145,6 +161,11 @@ impl Trace {
     /// dimensions, resources and records, except that their arrays in global memory may lie elsewhere.
     pub fn repeats(&self, index: usize) -> Option<usize> {
         self.kernels.get(index)?.repeats
+    }
+
+    /// Launches for which this is equal have the very same records.
+    pub(crate) fn records_id(&self, index: usize) -> u64 {
+        self.kernels[index].tables_offset
     }
 
     pub(crate) fn records(&self, index: usize) -> u64 {

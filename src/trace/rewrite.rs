@@ -15,6 +15,7 @@ impl Trace {
                 Event::HostCopy { address, bytes } => writer.host_copy(address, bytes),
                 Event::Allocation(ref named) => writer.allocation(&named.name, named.address, named.bytes),
                 Event::Order(order) => writer.stream_order(order),
+                Event::Transfer(transfer) => writer.transfer(transfer),
             }
         }
         Ok(())

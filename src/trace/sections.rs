@@ -13,9 +13,11 @@ pub(super) const BARRIERS: Tag = *b"bars";
 pub(super) const NON_BLOCKING: Tag = *b"nblk";
 pub(super) const RANGES: Tag = *b"nvtx";
 pub(super) const FAILURE: Tag = *b"fail";
+pub(super) const FAULTS: Tag = *b"falt";
 pub(super) const REPEAT: Tag = *b"rept";
 pub(super) const VERSION: Tag = *b"vers";
 pub(super) const STREAM_ORDER: Tag = *b"ordr";
+pub(super) const TRANSFER: Tag = *b"xfer";
 pub(super) const HOST_COPY: Tag = *b"copy";
 pub(super) const ALLOCATION: Tag = *b"allo";
 pub(super) const INSTRUCTIONS: Tag = *b"inst";
@@ -29,7 +31,7 @@ pub(super) const SHIFTS: Tag = *b"shft";
 pub(super) const EXTENSIONS: Tag = *b"xtnd";
 
 /// These add to the [`KERNEL`] before them.
-pub(super) const OF_LAUNCH: [Tag; 6] = [MARKS, GRID, BARRIERS, NON_BLOCKING, RANGES, FAILURE];
+pub(super) const OF_LAUNCH: [Tag; 7] = [MARKS, GRID, BARRIERS, NON_BLOCKING, RANGES, FAILURE, FAULTS];
 
 /// A kernel in the file's directory.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,12 @@ use std::{
 
 use memmap2::Mmap;
 
-use super::{Allocation, KernelWriter, Launch, StreamOrder, Trace, frame, repeats::Originals, sections};
+use super::{
+    Allocation, KernelWriter, Launch, Marks, StreamOrder, Trace, Transfer, frame,
+    relocation::Shifts,
+    repeats::Originals,
+    sections::{self, KernelEntry},
+};
 use crate::{
     Error, Result,
     base::atomic_file::{AtomicFile, Kind},
@@ -41,6 +46,13 @@ pub struct TraceWriter {
     pub(super) launches: usize,
     pub(super) originals: Originals,
     pub(super) needs_version_3: bool,
+}
+
+/// A launch that has been written.
+pub(crate) struct Stored {
+    pub(super) entry: KernelEntry,
+    pub(super) index: usize,
+    pub(super) instructions: usize,
 }
 
 impl TraceWriter {
@@ -92,10 +104,21 @@ impl TraceWriter {
 
     /// Lets `read` see the file so far.
     pub(super) fn read_back<T>(&mut self, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        read(&self.map()?)
+    }
+
+    fn map(&mut self) -> Result<Mmap> {
         self.file.flush().map_err(|cause| Error::writing(&self.path, cause))?;
-        // SAFETY: only this writer changes the file, and it is borrowed for as long as the map lasts.
-        let bytes = unsafe { Mmap::map(self.file.get_ref()) }.map_err(|cause| Error::writing(&self.path, cause))?;
-        read(&bytes)
+        // SAFETY: only this writer changes the file, and it leaves the frames of finished launches as they are.
+        unsafe { Mmap::map(self.file.get_ref()) }.map_err(|cause| Error::writing(&self.path, cause))
+    }
+
+    /// The launches that are finished. Only those that `earlier`, the result of the last call, lacks are read.
+    pub(crate) fn so_far(&mut self, earlier: Option<Trace>) -> Result<Trace> {
+        let mut trace = earlier.map_or_else(|| Ok::<_, Error>(Trace::empty(self.map()?, &self.path)), Ok)?;
+        trace.bytes = self.map()?;
+        trace.catch_up(&self.directory)?;
+        Ok(trace)
     }
 
     fn seek(&mut self, offset: u64) -> Result<()> {
@@ -129,6 +152,61 @@ impl TraceWriter {
         launch.check()?;
         self.kernel_unfinished = true;
         Ok(KernelWriter::new(self, launch))
+    }
+
+    pub(super) fn add_launch(&mut self, entry: &KernelEntry) {
+        let (directory, launch) = (&mut self.directory, &entry.launch);
+        sections::put(directory, sections::KERNEL, entry);
+        entry.repeats.iter().for_each(|original| sections::put(directory, sections::REPEAT, original));
+        if launch.marks != Marks::default() {
+            sections::put(directory, sections::MARKS, &launch.marks);
+        }
+        if launch.cluster_blocks() > 1 || launch.is_dependent {
+            sections::put(directory, sections::GRID, &(launch.cluster, launch.is_dependent));
+        }
+        if launch.is_stream_non_blocking {
+            sections::put(directory, sections::NON_BLOCKING, &());
+        }
+        if !launch.ranges.is_empty() {
+            sections::put(directory, sections::RANGES, &launch.ranges);
+        }
+        if launch.barriers > 1 {
+            sections::put(directory, sections::BARRIERS, &launch.barriers);
+        }
+        launch.failure.iter().for_each(|cause| sections::put(directory, sections::FAILURE, cause));
+        launch.faults.iter().for_each(|faults| sections::put(directory, sections::FAULTS, faults));
+        (self.kernel_unfinished, self.launches) = (false, self.launches + 1);
+    }
+
+    /// Lets `entry` use the records of the launch at `original`.
+    pub(super) fn make_repeat(&mut self, entry: &mut KernelEntry, original: usize, shifts: &Shifts) -> Result<()> {
+        let mut tables = Vec::new();
+        sections::put(&mut tables, sections::SHIFTS, shifts);
+        entry.tables_offset = self.frame(&tables)?;
+        (entry.repeats, self.needs_version_3) = (Some(original), true);
+        Ok(())
+    }
+
+    /// Adds a launch that does just what `stored` did, in the stream of `launch`. That must have no extensions.
+    pub(crate) fn repeat(&mut self, stored: &mut Stored, launch: &Launch) -> Result<()> {
+        let Stored { entry, index, instructions } = stored;
+        if entry.repeats.is_none() {
+            self.make_repeat(entry, *index, &vec![Vec::new(); *instructions])?;
+        }
+        entry.launch.stream = launch.stream;
+        entry.launch.is_stream_non_blocking = launch.is_stream_non_blocking;
+        entry.launch.is_dependent = launch.is_dependent;
+        self.add_launch(entry);
+        Ok(())
+    }
+
+    /// How many launches are finished.
+    pub(crate) fn launches(&self) -> usize {
+        self.launches
+    }
+
+    pub(crate) fn transfer(&mut self, transfer: Transfer) {
+        sections::put(&mut self.directory, sections::TRANSFER, &transfer);
     }
 
     /// Records a copy from the host to device memory.

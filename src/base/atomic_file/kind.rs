@@ -20,6 +20,7 @@ pub(crate) enum Kind {
     DramTrace,
     Ptx,
     Array,
+    Report,
 }
 
 fn start_of(path: &Path) -> Vec<u8> {
@@ -44,6 +45,12 @@ impl Kind {
             _ if text.starts_with("row,trace,") || text.starts_with('{') && text.contains("\"varied\"") => {
                 Self::SweepResults
             }
+            _ if text.starts_with("index,name,")
+                || text.starts_with('{') && text.contains("\"gpu_checked_against_hardware\"")
+                || text.lines().next().is_some_and(|line| line.contains(" on ") && line.contains(" (preset ")) =>
+            {
+                Self::Report
+            }
             _ if text.lines().any(|line| line.starts_with(".version ")) => Self::Ptx,
             _ => return None,
         })
@@ -58,6 +65,7 @@ impl Kind {
             Self::DramTrace => ("DRAM's requests", &["trace", "trc"]),
             Self::Ptx => ("PTX", &["ptx"]),
             Self::Array => ("an array", &["npy"]),
+            Self::Report => ("a report", &["txt", "json", "csv", "log"]),
         }
     }
 

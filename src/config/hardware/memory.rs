@@ -1,6 +1,6 @@
 //! The keys of L1, the crossbar, L2 and DRAM.
 
-use super::{MAX_CYCLES, MEBI};
+use super::{MAX_CYCLES, MEBI, TEBI};
 use crate::{
     base::size::Size,
     config::key::{choices, keys},
@@ -150,6 +150,10 @@ keys! {
     }
 
     DramConfig {
+        /// How much a program can allocate.
+        size: Size = "16 GiB", "bytes" in MEBI..=TEBI;
+        /// The width of all channels together. It only sets the memory clock that a program is told.
+        bus_bits: u32 = 4096, "bits" in 8..=MEBI;
         /// The bandwidth at the pins.
         gigabytes_per_second: f64 = 900, "GB/s" in 1..=1e6;
         /// The share of that bandwidth which refresh leaves.

@@ -19,6 +19,7 @@ use crate::base::size::Size;
 
 const MAX_CYCLES: u64 = 1_000_000;
 const MEBI: u64 = 1 << 20;
+const TEBI: u64 = 1 << 40;
 
 choices! {
     Basis { Hardware, Documents }
@@ -39,6 +40,7 @@ keys! {
         /// The least that moves between two levels. A line has at most 8.
         sector: Size = "32 B", "bytes" in 16..=256, PowersOfTwo;
         launch: LaunchConfig = {};
+        host: HostConfig = {};
         sm: SmConfig = {};
         code: CodeConfig = {};
         dispatch: DispatchConfig = {};

@@ -107,7 +107,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
 
     /// Readies the whole GPU, and returns its time.
     pub(super) fn catch_up(&mut self) -> Result<Cycle> {
-        self.backlog.flush(self.gpu).map(|()| self.gpu.now())
+        self.backlog.flush(self.gpu, self.kernel.trace).map(|()| self.gpu.now())
     }
 
     fn whole(&mut self) -> Result<(LaunchStats, Extension)> {

@@ -23,7 +23,7 @@ use tally::l2_fills;
 use warming::Backlog;
 
 use crate::{
-    Result, Trace,
+    Result,
     config::Hardware,
     model::{Gpu, LaunchStats, Observer},
     report::{Extension, KernelReport, Method},
@@ -43,9 +43,9 @@ pub(super) struct Fast<'a> {
 }
 
 impl<'a> Fast<'a> {
-    pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
-        let (repeats, history) = (Repeats::new(hardware, trace), History::new(hardware));
-        Self { hardware, repeats, history, backlog: Backlog::new(trace, hardware), is_stale: false, current: None }
+    pub(super) fn new(hardware: &'a Hardware) -> Self {
+        let (repeats, history) = (Repeats::new(hardware), History::new(hardware));
+        Self { hardware, repeats, history, backlog: Backlog::new(hardware), is_stale: false, current: None }
     }
 
     /// L2 gets it when it is next needed.

@@ -13,7 +13,7 @@ use crate::{
     config::Hardware,
     report::{Extension, KernelReport, Method},
     stats::Counters,
-    trace::{Kernel, Trace},
+    trace::Kernel,
 };
 
 /// Warps that poll make counts differ a little between launches that are otherwise the same.
@@ -80,12 +80,12 @@ pub(super) struct Repeats<'a> {
     latest: VecDeque<(usize, f64)>,
     /// How many launches the trace has of each kind.
     kinds: HashMap<u64, u64>,
+    /// How many launches those are. A running program's trace grows.
+    counted: usize,
 }
 
 impl<'a> Repeats<'a> {
-    pub(super) fn new(gpu: &'a Hardware, trace: &Trace) -> Self {
-        let mut kinds = HashMap::new();
-        trace.launches().for_each(|launch| *kinds.entry(kind_of(launch)).or_default() += 1);
+    pub(super) fn new(gpu: &'a Hardware) -> Self {
         Self {
             gpu,
             families: HashMap::new(),
@@ -93,7 +93,8 @@ impl<'a> Repeats<'a> {
             groups: HashMap::new(),
             tiny: HashMap::new(),
             latest: VecDeque::new(),
-            kinds,
+            kinds: HashMap::new(),
+            counted: 0,
         }
     }
 
@@ -104,6 +105,10 @@ impl<'a> Repeats<'a> {
 
     /// Takes the launches in turn.
     pub(super) fn place(&mut self, kernel: &Kernel, signature: &Signature, history: &History) -> Place {
+        for launch in kernel.trace.launches().skip(self.counted) {
+            *self.kinds.entry(kind_of(launch)).or_default() += 1;
+            self.counted += 1;
+        }
         let kind = kind_of(kernel.launch());
         let (family, alike) = (hash_of((kind, signature.shape)), self.kinds.get(&kind).copied().unwrap_or(1));
         let (classes, counts) =

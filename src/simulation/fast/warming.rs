@@ -25,7 +25,6 @@ enum Pending {
 
 /// What L2 has yet to see.
 pub(super) struct Backlog<'a> {
-    trace: &'a Trace,
     hardware: &'a Hardware,
     pending: Vec<Pending>,
     /// What those launches bring into L2.
@@ -35,8 +34,8 @@ pub(super) struct Backlog<'a> {
 }
 
 impl<'a> Backlog<'a> {
-    pub(super) fn new(trace: &'a Trace, hardware: &'a Hardware) -> Self {
-        Self { trace, hardware, pending: Vec::new(), fills: 0.0, lacking: 0.0 }
+    pub(super) fn new(hardware: &'a Hardware) -> Self {
+        Self { hardware, pending: Vec::new(), fills: 0.0, lacking: 0.0 }
     }
 
     pub(super) fn add_launch(&mut self, kernel: &Kernel, counters: &Counters) {
@@ -50,8 +49,8 @@ impl<'a> Backlog<'a> {
     }
 
     /// Passes on as much of its end as fills L2.
-    pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>) -> Result<()> {
-        let (trace, hardware) = (self.trace, self.hardware);
+    pub(super) fn flush<O: Observer>(&mut self, gpu: &mut Gpu<O>, trace: &Trace) -> Result<()> {
+        let hardware = self.hardware;
         let (wanted, mut passed) = (std::mem::take(&mut self.fills).min(hardware.l2.size.0 as f64), 0.0);
         let (mut room, mut records_left, mut launches) =
             (TURNOVERS * hardware.l2.size.0 as f64, MOST_RECORDS as f64, 0);

@@ -1,7 +1,7 @@
 //! Finds NVIDIA's files, and builds the library from its embedded source on first use.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -12,11 +12,7 @@ use crate::{
     cuda::{self, INSTALL},
 };
 
-macro_rules! sources {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("library/", $name)))),*] };
-}
-
-const SOURCES: &[(&str, &str)] = sources!(
+const SOURCES: &[(&str, &str)] = cuda::embedded!("library":
     "library.cpp",
     "patches.cu",
     "drain.h",
@@ -120,29 +116,11 @@ pub(super) fn prepare(announce_build: impl FnOnce()) -> Result<Tools> {
     let [libraries, headers] = ["libsanitizer-public.so", "sanitizer_patching.h"]
         .map(|file| find_beside(&nvcc, file).ok_or_else(|| missing(&format!("the Compute Sanitizer's {file}"))));
     let (libraries, headers) = (libraries?, headers?);
-    let changed = |path: &Path| path.metadata().and_then(|about| about.modified()).ok();
-    let inputs = format!(
-        "{:?}",
-        (SOURCES, &nvcc, changed(&nvcc), &libraries, changed(&libraries.join("libsanitizer-public.so")))
-    );
-    let caches = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute())
-        .or_else(|| Some(env::home_dir()?.join(".cache")));
-    let caches = caches
-        .ok_or_else(|| Error::input("there is no home folder for the capture library; set XDG_CACHE_HOME"))?
-        .join("warpsim");
-    let folder = caches.join(format!("capture-{:08x}", crc32fast::hash(inputs.as_bytes())));
-    if !folder.is_dir() {
+    let inputs = (SOURCES, cuda::stamp(&nvcc), cuda::stamp(&libraries.join("libsanitizer-public.so")));
+    let folder = cuda::built_once("capture", inputs, |folder| {
         [&headers, &libraries].iter().try_for_each(|path| cuda::check_is_text(&path.to_string_lossy()))?;
         announce_build();
-        let staging = fs::create_dir_all(&caches)
-            .and_then(|()| tempfile::tempdir_in(&caches))
-            .map_err(|cause| Error::writing(&caches, cause))?;
-        compile(&nvcc, &headers, &libraries, staging.path())?;
-        // Another capture may have been quicker.
-        fs::rename(staging.path(), &folder)
-            .or_else(|cause| if folder.is_dir() { Ok(()) } else { Err(Error::writing(&folder, cause)) })?;
-    }
+        compile(&nvcc, &headers, &libraries, folder)
+    })?;
     Ok(Tools { library: folder.join("library.so"), patches: folder.join("patches.fatbin"), nvdisasm })
 }

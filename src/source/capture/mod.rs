@@ -19,7 +19,6 @@ mod program;
 mod recording;
 mod sorter;
 mod status;
-mod tensor_map;
 mod watchdog;
 
 use std::{collections::BTreeSet, ffi::OsString, path::Path, process::ExitStatus, sync::Arc, thread, time::Duration};

@@ -14,12 +14,12 @@ use super::{
     code::{Code, Role, Statement, cubin::Facts},
     event::{Kind, RingEvent},
     sorter::Sorter,
-    tensor_map,
 };
 use crate::{
     Error, Result,
     base::text::excerpt,
     cuda,
+    record::tensor_map,
     trace::{Launch, StreamOrder},
 };
 

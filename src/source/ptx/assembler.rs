@@ -1,6 +1,11 @@
 //! Runs ptxas, for a kernel's registers and its machine code.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    sync::{Arc, PoisonError},
+};
 
 use super::{Kernels, cubin::MachineCode};
 use crate::{
@@ -12,7 +17,9 @@ use crate::{
 const MOST_REGISTERS: u32 = 255;
 const OLDEST_ARCHITECTURE: &str = "sm_75";
 
-#[derive(Default)]
+/// Or why a default has to do.
+pub(super) type Assembly = std::result::Result<Assembled, String>;
+
 pub(super) struct Assembled {
     pub registers: u32,
     pub spilled_bytes: u32,
@@ -28,7 +35,7 @@ fn with_known_version(ptx: &str, complaint: &str) -> Option<String> {
 }
 
 impl Kernels {
-    fn run_ptxas(&self, ptxas: &Path, file: &Path, kernel: &str) -> std::result::Result<Assembled, String> {
+    fn run_ptxas(&self, ptxas: &Path, file: &Path, kernel: &str) -> Assembly {
         let cubin = file.with_extension("cubin");
         let most = self.target.most_registers;
         let assemble = |architecture: &str| {
@@ -58,11 +65,24 @@ impl Kernels {
         })
     }
 
-    /// Asks each ptxas that there is, for Triton brings a newer one than the toolkit's. Fails with the reason, since a
-    /// default will do.
-    pub(super) fn assemble(&self, kernel: &str) -> Result<std::result::Result<Assembled, String>> {
-        let mut programs = find_all("ptxas").peekable();
-        let ptx = self.ptx.trim_end_matches('\0');
+    /// Runs ptxas only once for each kernel.
+    pub(super) fn assemble(&self, kernel: &str) -> Result<Arc<Assembly>> {
+        let mut assembled = self.assembled.lock().unwrap_or_else(PoisonError::into_inner);
+        if !assembled.contains_key(kernel) {
+            assembled.insert(kernel.to_owned(), Arc::new(self.ask_each_ptxas(kernel)?));
+        }
+        Ok(assembled[kernel].clone())
+    }
+
+    /// Triton brings a newer one than the toolkit's.
+    fn ask_each_ptxas(&self, kernel: &str) -> Result<Assembly> {
+        let mut programs = self.ptxas.clone().into_iter().chain(find_all("ptxas")).peekable();
+        let defines = |ptx: &&String| {
+            ptx.split(&format!(".entry {kernel}("))
+                .skip(1)
+                .any(|rest| rest.find('{').unwrap_or(usize::MAX) < rest.find(';').unwrap_or(0))
+        };
+        let ptx = self.linked.iter().find(defines).unwrap_or(&self.ptx).trim_end_matches('\0');
         let Some(first) = programs.peek().cloned() else { return Ok(Err("there is no ptxas to count them".into())) };
         let folder = workspace()?;
         let file = put(folder.path().join("kernel.ptx"), ptx)?;

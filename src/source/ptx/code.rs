@@ -5,9 +5,13 @@ use std::sync::Arc;
 use super::{
     rows::{Lanewise, Row, Slot},
     syntax::Position,
+    texture::Fetch,
     types::{Integer, Type},
 };
-use crate::trace::{Class, Hints, Operation, Space};
+use crate::{
+    record::tensor_map,
+    trace::{Class, Hints, Operation, Space},
+};
 
 /// The machine instructions that an operation stands for, each depending on the one before.
 pub(crate) type Cost = &'static [(Class, u8)];
@@ -40,6 +44,8 @@ pub(crate) struct Program<'a> {
     pub stack_bytes: u64,
     /// Where the shared memory that it may touch starts. Some kernels use the driver's part.
     pub shared_start: u64,
+    /// Whether a block may wait for the others of its cluster, or use their shared memory.
+    pub uses_cluster: bool,
     pub notes: Vec<String>,
 }
 
@@ -98,9 +104,22 @@ pub(crate) enum Action {
     },
     /// An operation on a barrier in shared memory. Reads its address, then two values.
     Signal(Signal),
-    /// Reads the global address, the size, and as far as it has them the shared address and the barrier.
-    /// A reduction has the type of its words, and what it does to each.
+    /// Arrives at the barrier of the cluster, or waits there.
+    ClusterBarrier {
+        waits: bool,
+    },
+    /// Reads the global address, the size, and as far as it has them the shared address, the barrier and the blocks to
+    /// multicast to. A copy within the cluster reads its source first. A reduction has the type of its words, and what
+    /// it does to each.
     BulkCopy(Operation, Option<(Type, AtomicFunction)>),
+    /// Reads the map's generic address, the coordinates, and then as a bulk copy does from the shared address on.
+    TensorCopy(Box<TensorCopy>),
+    /// Reads a tensor map's generic address, and the field's new value.
+    EditMap(tensor_map::Field),
+    /// A function that the driver would supply.
+    Service(Service, Box<Call>),
+    /// Orders a warp's accesses for the rest of its block.
+    BlockFence,
     /// Leaves a record and does nothing else.
     Mark(Operation),
     /// Takes time, and keeps accesses on their side of it.
@@ -129,8 +148,31 @@ pub(crate) enum Action {
     Call(Box<Call>),
     Return,
     Exit,
-    /// Ends the run. A failed assertion reads its text.
+    /// Ends the run.
     Trap,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Service {
+    Print,
+    FailAssertion,
+    Malloc,
+    /// The same, with the result stored through a pointer.
+    CudaMalloc,
+    Free,
+    ParameterBuffer,
+    Launch,
+    Copy,
+    /// It returns zero. Kernels that kernels launch run one by one, so streams and events have nothing to do.
+    Succeed,
+}
+
+#[derive(Clone)]
+pub(crate) struct TensorCopy {
+    pub operation: Operation,
+    pub rank: usize,
+    /// For each of a map's kinds of element, what a reduction does to one.
+    pub reductions: Vec<Option<(Type, AtomicFunction)>>,
 }
 
 /// As much of a computation as the analysis of addresses follows.
@@ -175,6 +217,10 @@ pub(crate) struct Access {
     pub is_traced: bool,
     /// The shared or constant variable that the address derives from.
     pub variable: Option<usize>,
+    /// A load that only looks before an atomic updates the word, and so does no harm if it is out of date.
+    pub is_peek: bool,
+    /// In a load that was joined from others, the offset of a word that nothing asked for.
+    pub gap: Option<u8>,
 }
 
 #[derive(Clone)]
@@ -185,6 +231,8 @@ pub(crate) enum AccessKind {
     Prefetch,
     /// Reads the source, the shared destination, and how many bytes are not zeros.
     Copy,
+    /// Reads a texture's handle in place of an address, and then the point.
+    Texture(Fetch),
     MatrixLoad {
         transposed: bool,
     },
@@ -295,6 +343,8 @@ impl Access {
             is_volatile: false,
             is_traced: true,
             variable: None,
+            is_peek: false,
+            gap: None,
         }
     }
 
@@ -308,7 +358,7 @@ impl Access {
 
     pub(crate) fn operation(&self, has_no_result: bool) -> Operation {
         match self.kind {
-            AccessKind::Load => Operation::Load,
+            AccessKind::Load | AccessKind::Texture(_) => Operation::Load,
             AccessKind::Store => Operation::Store,
             AccessKind::Atomic(Atomic { change, acquires, .. }) => {
                 let must_answer = acquires || matches!(change, Change::Exchange | Change::CompareAndSwap);
@@ -337,7 +387,7 @@ impl Access {
     }
 
     pub(crate) fn is_load(&self) -> bool {
-        matches!(self.kind, AccessKind::Load | AccessKind::MatrixLoad { .. })
+        matches!(self.kind, AccessKind::Load | AccessKind::MatrixLoad { .. } | AccessKind::Texture(_))
     }
 }
 

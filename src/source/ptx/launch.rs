@@ -1,14 +1,16 @@
-//! One launch: its arguments, registers and shared memory, and then its run.
+//! One launch: its registers, parameters and shared memory, its run, and then the launches that it has made.
 
 use super::{
-    Kernels, Request, USUAL_MAX_INSTRUCTIONS, about,
+    Check, Kernels,
     assembler::Assembled,
-    host::{Argument, Host, signature},
+    code::{Action, Program, Service},
     lower::{Setting, lower},
-    machine::{self, Run, Steering},
-    memory::SHARED_START,
-    symbols::{Symbol, Symbols},
+    machine::{self, ArrayUse, Fatal, Run, Steering},
+    memory::{self, Memory, Role, SHARED_START},
+    services::{Child, Services},
+    symbols::{Reach, Symbol, Symbols},
     syntax::Function,
+    types::Type,
 };
 use crate::{
     Error, Result,
@@ -17,23 +19,39 @@ use crate::{
         text::{bytes, count, counted},
     },
     record::extension::Plan,
-    trace::{LANES, Launch, TraceWriter, USUAL_REGISTERS},
+    stats::ArrayUsage,
+    trace::{LANES, Launch, Stored, TraceWriter, USUAL_REGISTERS},
 };
 
 /// The most that any GPU gives a block.
 const MAX_SHARED_BYTES: u64 = 227 << 10;
-const MAX_THREADS: u64 = 1024;
-const MAX_PARAMETER_BYTES: u64 = 32 << 10;
+pub(super) const MAX_THREADS: u64 = 1024;
+const MAX_DESCENDANTS: usize = 1 << 20;
+const GRID_BARRIER_BYTES: u64 = 64;
+const CHILD_NOTE: &str =
+    "A kernel launched it. It is simulated after that kernel, and after the others that it launched.";
 
-/// The launches of one command, which share their memory.
-pub(super) struct Session<'a> {
-    pub file: &'a Kernels,
-    pub request: &'a Request<'a>,
-    pub symbols: Symbols<'a>,
-    pub host: Host<'a>,
-    pub arguments: Vec<Argument>,
+/// What lasts from one launch to the next.
+#[derive(Default)]
+pub(super) struct Device {
+    pub memory: Memory,
+    pub services: Services,
+    /// For each launch in the trace.
+    pub usage: Vec<Vec<ArrayUsage>>,
     /// Whether some blocks have not run, so that memory lacks their results.
-    pub lacks_values: bool,
+    lacks_values: bool,
+    grid_barrier: Option<u64>,
+}
+
+/// How a kernel is launched. `None` is what the kernel requires, or else the default.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Configuration {
+    pub grid: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub cluster: Option<[u32; 3]>,
+    pub registers: Option<u32>,
+    pub dynamic_shared_bytes: Option<u32>,
+    pub is_cooperative: bool,
 }
 
 /// Whether a launch has to run blocks that only repeat another.
@@ -45,180 +63,281 @@ pub(super) enum Blocks {
     Distinct,
 }
 
-/// A launch depends on values, and an earlier one has left out blocks that make them.
-pub(super) struct ValuesLacking;
+/// A parameter's name and value.
+pub(super) type Parameter = (String, Vec<u8>);
+
+pub(super) struct Launcher<'a, 'b> {
+    pub file: &'a Kernels,
+    pub symbols: &'b mut Symbols<'a>,
+    pub device: &'b mut Device,
+    pub writer: &'b mut TraceWriter,
+    /// For one block.
+    pub max_instructions: u64,
+    pub threads: usize,
+    /// Refuses a launch before it runs.
+    pub check: Option<Check<'b>>,
+    pub progress: Progress<'b>,
+}
+
+pub(super) struct Launched {
+    pub stored: Stored,
+    /// For each array. Those of its descendants are left out.
+    pub uses: Vec<ArrayUse>,
+    /// Whether what it did follows from its parameters and from memory, and changed only memory.
+    pub is_pure: bool,
+    pub fatal: Option<Fatal>,
+}
 
 fn sides(sides: [u32; 3]) -> String {
     sides.map(|side| side.to_string()).join(",").trim_end_matches(",1").to_owned()
 }
 
-impl<'a> Session<'a> {
-    fn refuse(&self, kernel: &Function, message: String) -> Error {
-        Error::input(format!(
-            "{}: `{}` {message}",
-            self.file.module.path,
-            Launch::new(&kernel.name, [1; 3], [1; 3]).plain_name()
-        ))
+impl Kernels {
+    pub(super) fn refuse(&self, kernel: &Function, message: &str) -> Error {
+        let name = Launch::new(&kernel.name, [1; 3], [1; 3]).plain_name();
+        Error::input(format!("{}: `{name}` {message}", self.module.path))
     }
 
-    /// Puts them in the constant bank.
-    pub(super) fn pass_arguments(&mut self, kernel: &'a Function) -> Result<()> {
-        let declared = signature::parameters(kernel, self.file.cuda.as_deref());
-        let given = self.arguments.len();
-        let needed =
-            kernel.parameters.iter().rposition(|own| !signature::is_optional(kernel, own)).map_or(0, |last| last + 1);
-        if kernel.parameters.iter().map(|own| own.bytes).sum::<u64>() > MAX_PARAMETER_BYTES {
-            return Err(self.refuse(kernel, "has over 32 KiB of parameters, which no GPU takes".into()));
-        } else if given < needed || given > declared.len() {
-            let shown = if given < needed { needed } else { declared.len() };
-            let list = if shown == 0 {
-                String::new()
-            } else {
-                format!(": {}", signature::describe(kernel, &declared[..shown]))
-            };
-            return Err(self.refuse(
-                kernel,
-                format!("takes {}, and got {given}; give one --arg for each{list}", counted(shown as u64, "argument")),
-            ));
-        }
-        for (position, (parameter, declared)) in kernel.parameters.iter().zip(declared).enumerate() {
-            let of = signature::parameter_type(kernel, parameter);
-            let name = declared.name.clone();
-            let value = self
-                .arguments
-                .get_mut(position)
-                .map(|argument| self.host.argument(parameter, &declared, of, argument))
-                .transpose();
-            let value = value.map_err(|error| {
-                error.at(format!("{} for `{name}`", about("--arg", &self.request.arguments[position])))
-            })?;
-            let bytes = value.map_or_else(|| vec![0; parameter.bytes as usize], |data| data.bytes);
-            let placed = self.host.memory.add_constant(name, parameter.alignment, &bytes);
-            self.symbols.define(parameter, Symbol::placed(self.host.memory, placed));
-        }
-        Ok(())
-    }
-
-    fn describe(&self, kernel: &Function) -> Result<(Launch, Assembled)> {
-        let &Request { grid, block, .. } = self.request;
-        let Kernels { module, target, notes, .. } = self.file;
-        let block = block.or(kernel.required_block).unwrap_or([LANES as u32, 1, 1]);
-        let cluster = kernel.cluster.unwrap_or([1; 3]);
-        let mut launch = Launch { cluster, ..Launch::new(&kernel.name, grid.unwrap_or(cluster), block) };
+    /// The launch as a trace has it, but for its shared memory.
+    pub(super) fn describe(&self, kernel: &Function, configuration: &Configuration) -> Result<Launch> {
+        let Self { module, target, notes, .. } = self;
+        let block = configuration.block.or(kernel.required_block).unwrap_or([LANES as u32, 1, 1]);
+        let cluster = configuration.cluster.or(kernel.cluster).unwrap_or([1; 3]);
+        let mut launch = Launch { cluster, ..Launch::new(&kernel.name, configuration.grid.unwrap_or(cluster), block) };
         let most = kernel.most_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);
-        if let Some(required) = kernel.required_block.filter(|&required| required != block) {
-            return Err(self
-                .refuse(kernel, format!("was compiled for --block {}; give that, or leave it out", sides(required))));
+        let refusal = if let Some(required) = kernel.required_block.filter(|&required| required != block) {
+            format!("was compiled for --block {}; give that, or leave it out", sides(required))
         } else if launch.threads() > most {
-            return Err(
-                self.refuse(kernel, format!("can have {} in a block; give a smaller --block", counted(most, "thread")))
-            );
+            format!("can have {} in a block; give a smaller --block", counted(most, "thread"))
         } else if launch.grid.into_iter().zip(cluster).any(|(grid, side)| !grid.is_multiple_of(side)) {
-            let message =
-                format!("has clusters of {} blocks; give a --grid that is a multiple of that", sides(cluster));
-            return Err(self.refuse(kernel, message));
+            format!("has clusters of {} blocks; give a --grid that is a multiple of that", sides(cluster))
+        } else {
+            String::new()
+        };
+        if !refusal.is_empty() {
+            return Err(self.refuse(kernel, &refusal));
         }
         launch.check()?;
         (launch.architecture, launch.notes) = (module.architecture(), notes.clone());
-        let with = |registers| Assembled { registers, ..Assembled::default() };
-        let given = self.request.registers.map(|registers| Ok(Ok(with(registers))));
-        let assembled = given.unwrap_or_else(|| self.file.assemble(&kernel.name))?.unwrap_or_else(|why| {
-            launch.notes.push(format!(
-                "A thread is taken to have {USUAL_REGISTERS} registers, for {why}; --registers sets them."
-            ));
-            with(USUAL_REGISTERS)
-        });
-        launch.registers = Some(assembled.registers);
-        if let Assembled { spilled_bytes: bytes @ 1.., code: None, .. } = assembled {
-            launch.notes.push(format!(
-                "ptxas spills {bytes} B of registers a thread. That traffic is not modelled on this GPU."
-            ));
+        if configuration.registers.is_some() {
+            return Ok(Launch { registers: configuration.registers, ..launch });
         }
+        let counted = match &*self.assemble(&kernel.name)? {
+            Err(why) => {
+                launch.notes.push(format!(
+                    "A thread is taken to have {USUAL_REGISTERS} registers, for {why}; --registers sets them."
+                ));
+                USUAL_REGISTERS
+            }
+            &Ok(Assembled { registers, spilled_bytes: bytes @ 1.., code: None }) => {
+                launch.notes.push(format!(
+                    "ptxas spills {bytes} B of registers a thread. That traffic is not modelled on this GPU."
+                ));
+                registers
+            }
+            Ok(assembled) => assembled.registers,
+        };
+        launch.registers = Some(counted);
         // An older GPU's own compiler would have had to make do with what that GPU has.
-        let counted = launch.registers.filter(|_| self.request.registers.is_none());
         let fitting = target.registers_for(launch.threads());
-        if let Some(counted) =
-            counted.filter(|&counted| counted > fitting && module.architecture() > Some(target.architecture))
-        {
+        if counted > fitting && module.architecture() > Some(target.architecture) {
             launch.registers = Some(fitting);
             launch.notes.push(format!(
                 "With {counted} registers a thread, a block would not fit this GPU. It is given {fitting}."
             ));
         }
-        Ok((launch, assembled))
+        Ok(launch)
+    }
+}
+
+impl Device {
+    fn allocate_zeros(&mut self, name: &str, bytes: u64) -> Result<u64> {
+        let array = self.memory.allocate(name.into(), Type::B8, vec![bytes], memory::zeros(bytes)?)?;
+        (array.role, array.is_typed) = (Role::Allocation, false);
+        Ok(array.address)
     }
 
+    fn grid_barrier(&mut self) -> Result<u64> {
+        let address = self.grid_barrier.map_or_else(|| self.allocate_zeros("grid barrier", GRID_BARRIER_BYTES), Ok)?;
+        Ok(*self.grid_barrier.insert(address))
+    }
+
+    fn provide_heap(&mut self, program: &Program) -> Result<()> {
+        let takes_from_heap =
+            |service| matches!(service, Service::Malloc | Service::CudaMalloc | Service::ParameterBuffer);
+        let needs_heap =
+            program.ops.iter().any(|op| matches!(op.action, Action::Service(own, _) if takes_from_heap(own)));
+        if needs_heap && !self.services.heap.is_placed {
+            let address = self.allocate_zeros("heap", self.services.heap.bytes)?;
+            self.services.heap.place(address);
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Launcher<'a, '_> {
+    /// `launch` is what `describe` gave. Returns `None` if the launch depends on values, and an earlier one has left out
+    /// blocks that make them.
     pub(super) fn launch(
         &mut self,
         kernel: &'a Function,
+        (launch, configuration): (Launch, &Configuration),
+        parameters: &[Parameter],
         blocks: Blocks,
-        writer: &mut TraceWriter,
-        progress: Progress,
-    ) -> Result<std::result::Result<(), ValuesLacking>> {
-        let (mut launch, assembled) = self.describe(kernel)?;
+    ) -> Result<Option<Launched>> {
+        let (stream, is_stream_non_blocking) = (launch.stream, launch.is_stream_non_blocking);
+        let Some(mut launched) = self.run(kernel, (launch, configuration), parameters, blocks)? else {
+            return Ok(None);
+        };
+        let mut waiting = Vec::new();
+        for _ in 0..MAX_DESCENDANTS {
+            waiting.extend(std::mem::take(&mut self.device.services.children).into_iter().flatten().rev());
+            match waiting.pop() {
+                None => return Ok(Some(launched)),
+                Some(Child::Copy { to, from, bytes }) => {
+                    let memory = &mut self.device.memory;
+                    let data = memory.bytes_from(from).and_then(|own| own.get(..bytes as usize)).map(<[u8]>::to_vec);
+                    let copied = data.and_then(|data| memory.store(to, &data));
+                    launched.fatal = launched.fatal.max(copied.is_none().then_some(Fatal::IllegalAddress));
+                }
+                Some(Child::Launch(child)) => {
+                    let Some(kernel) = self.file.module.function_at(child.kernel) else { continue };
+                    let configuration = &Configuration {
+                        grid: Some(child.grid),
+                        block: Some(child.block),
+                        dynamic_shared_bytes: Some(child.shared_bytes),
+                        ..Configuration::default()
+                    };
+                    // On a GPU too, a launch of no blocks is an error that only the parent hears of.
+                    let Ok(mut launch) = self.file.describe(kernel, configuration) else { continue };
+                    (launch.stream, launch.is_stream_non_blocking) = (stream, is_stream_non_blocking);
+                    launch.notes.push(CHILD_NOTE.into());
+                    let parameters = unpack(kernel, &child.parameters, &[]);
+                    let own = self.run(kernel, (launch, configuration), &parameters, Blocks::All)?;
+                    launched.fatal = launched.fatal.max(own.and_then(|own| own.fatal));
+                }
+            }
+        }
+        Err(self.file.refuse(kernel, "leads to over a million launches by kernels; check that they come to an end"))
+    }
+
+    /// Parameters and shared variables last only as long as their launch.
+    fn run(
+        &mut self,
+        kernel: &'a Function,
+        launch: (Launch, &Configuration),
+        parameters: &[Parameter],
+        blocks: Blocks,
+    ) -> Result<Option<Launched>> {
+        let memory = &mut self.device.memory;
+        let (constant_bytes, variables) = (memory.constant.len(), memory.variables.len());
+        for (parameter, (name, value)) in kernel.parameters.iter().zip(parameters) {
+            let placed = memory.add_constant(name.clone(), parameter.alignment, value);
+            self.symbols.define(parameter, Symbol::placed(memory, placed));
+        }
+        let launched = self.run_placed(kernel, launch, blocks);
+        self.device.memory.constant.truncate(constant_bytes);
+        self.device.memory.variables.truncate(variables);
+        launched
+    }
+
+    /// Tells the trace of the arrays that the launch may use.
+    fn announce_arrays(&mut self, reach: &Reach) {
+        let named =
+            Vec::from_iter(reach.variables.iter().filter_map(|variable| Some(self.symbols.of(variable)?.address)));
+        for array in self.device.memory.arrays.iter_mut().filter(|array| !array.is_announced) {
+            if array.role != Role::Freed && (array.role != Role::Variable || named.contains(&array.address)) {
+                self.writer.allocation(&array.name, array.address, array.bytes.len() as u64);
+                array.is_announced = true;
+            }
+        }
+    }
+
+    /// The address of the grid's barrier, if the launch is to have one.
+    fn grid_barrier(&mut self, reach: &Reach, launch: &Launch, is_cooperative: bool) -> Result<u64> {
+        if !is_cooperative || !reach.any_instruction(|own| own.names().contains(&"%envreg1")) {
+            return Ok(0);
+        }
+        let resident = self.file.target.resident_blocks(launch) as u64;
+        if resident < launch.blocks() {
+            let message =
+                format!("needs all its blocks at once, and the GPU holds {}; give a smaller --grid", count(resident));
+            return Err(self.file.refuse(reach.functions[0], &message));
+        }
+        self.device.grid_barrier()
+    }
+
+    fn run_placed(
+        &mut self,
+        kernel: &'a Function,
+        (mut launch, configuration): (Launch, &Configuration),
+        blocks: Blocks,
+    ) -> Result<Option<Launched>> {
+        let Kernels { module, target, options, .. } = self.file;
         let reach = self.symbols.reach(kernel);
-        let dynamic = self.request.dynamic_shared_bytes;
-        let memory = &mut *self.host.memory;
+        let dynamic = configuration.dynamic_shared_bytes;
         let (static_end, dynamic_start) =
-            self.symbols.place_shared(&reach, dynamic.map_or(MAX_SHARED_BYTES, u64::from), memory);
+            self.symbols.place_shared(&reach, dynamic.map_or(MAX_SHARED_BYTES, u64::from), &mut self.device.memory);
         let stated_end = dynamic_start.unwrap_or(static_end) + u64::from(dynamic.unwrap_or(0));
         if stated_end - SHARED_START > MAX_SHARED_BYTES {
-            return Err(self.refuse(
-                kernel,
-                format!(
-                    "would have {} of shared memory, and no GPU has over 227 KiB",
-                    bytes(stated_end - SHARED_START)
-                ),
-            ));
+            let size = bytes(stated_end - SHARED_START);
+            return Err(self
+                .file
+                .refuse(kernel, &format!("would have {size} of shared memory, and no GPU has over 227 KiB")));
         }
         launch.shared_bytes = Some((stated_end - SHARED_START) as u32);
-        self.request.check.map_or(Ok(()), |check| check(&launch)).map_err(|error| error.at(launch.plain_name()))?;
+        self.check.map_or(Ok(()), |check| check(&launch)).map_err(|error| error.at(launch.plain_name()))?;
+        let grid_barrier = self.grid_barrier(&reach, &launch, configuration.is_cooperative)?;
+        let assembled = configuration.registers.is_none().then(|| self.file.assemble(&kernel.name)).transpose()?;
+        let assembled = assembled.as_deref().and_then(|assembled| assembled.as_ref().ok());
         let setting = Setting {
-            symbols: &self.symbols,
-            memory,
+            symbols: self.symbols,
+            memory: &self.device.memory,
             launch: &launch,
-            is_clustered: kernel.cluster.is_some(),
-            target: self.file.target,
-            options: &self.file.options,
-            code: assembled.code.as_ref(),
-            spills: assembled.spilled_bytes > 0,
+            is_clustered: configuration.cluster.or(kernel.cluster).is_some(),
+            grid_barrier,
+            target: *target,
+            options,
+            code: assembled.and_then(|own| own.code.as_ref()),
+            spills: assembled.is_some_and(|own| own.spilled_bytes > 0),
             static_shared_bytes: (dynamic_start.unwrap_or(static_end) - SHARED_START, dynamic_start.is_some()),
             dynamic_shared_bytes: dynamic,
         };
-        let program = lower(&reach, &setting)?;
-        let module = &self.file.module;
+        let program = &lower(&reach, &setting)?;
         let (steering, hindrance) = match blocks {
             Blocks::All => (None, None),
             Blocks::AllBecause(reason) => (None, Some(reason.to_owned())),
-            Blocks::Distinct => match Steering::of(&program) {
+            Blocks::Distinct => match Steering::of(program) {
                 Ok(steering) => (Some(steering), None),
-                Err(_) if self.lacks_values => return Ok(Err(ValuesLacking)),
-                Err(position) => {
+                Err(_) if self.device.lacks_values => return Ok(None),
+                Err((reason, position)) => {
                     let (file, line) = module.source(position);
-                    (None, Some(format!("an address or a branch depends on a value from {file}:{line}")))
+                    (None, Some(format!("{reason} {file}:{line}")))
                 }
             },
         };
         let is_large = Plan::is_worthwhile(&launch);
-        let steering = steering.as_ref().filter(|_| is_large);
         launch
             .notes
             .extend(hindrance.filter(|_| is_large).map(|why| format!("--fast had to run every block, because {why}.")));
 
-        let named: Vec<_> =
-            reach.variables.iter().filter_map(|variable| Some(self.symbols.of(variable)?.address)).collect();
-        for array in memory.arrays.iter().filter(|array| array.is_argument || named.contains(&array.address)) {
-            writer.allocation(&array.name, array.address, array.bytes.len() as u64);
-        }
+        self.device.provide_heap(program)?;
+        self.announce_arrays(&reach);
         // Dynamic shared memory of no stated size is as large as its use.
         let open_start = dynamic_start.filter(|_| dynamic.is_none());
-        let shared_end = if open_start.is_some() { SHARED_START + MAX_SHARED_BYTES } else { stated_end };
-        let max_instructions = self.request.max_instructions.unwrap_or(USUAL_MAX_INSTRUCTIONS);
-        let resident_blocks = self.file.target.resident_blocks(&launch);
-        let run =
-            Run { launch: &launch, module, memory, shared_end, resident_blocks, max_instructions, steering, progress };
-        let machine::Ended { mut writer, shared_reached, notes, ran_all } =
-            machine::execute(&program, run, writer.kernel(launch.clone())?)?;
+        let run = Run {
+            program,
+            launch: &launch,
+            module,
+            shared_end: if open_start.is_some() { SHARED_START + MAX_SHARED_BYTES } else { stated_end },
+            resident_blocks: target.resident_blocks(&launch),
+            max_instructions: self.max_instructions,
+            steering: steering.as_ref().filter(|_| is_large),
+            threads: self.threads,
+        };
+        let Device { memory, services, usage, lacks_values, .. } = &mut *self.device;
+        let machine::Ended { mut writer, shared_reached, ran_all, uses, fatal } =
+            machine::execute(run, memory, services, self.writer.kernel(launch.clone())?, self.progress)?;
         if let Some(used) = open_start.map(|start| shared_reached.saturating_sub(start)).filter(|&used| used > 0) {
             writer.set_shared_bytes((shared_reached - SHARED_START) as u32);
             writer.note(&format!(
@@ -226,8 +345,21 @@ impl<'a> Session<'a> {
                 count(used)
             ));
         }
-        program.notes.iter().chain(&notes).for_each(|note| writer.note(note));
-        self.lacks_values |= !ran_all;
-        writer.finish().map(Ok)
+        *lacks_values |= !ran_all;
+        usage.push(uses.iter().zip(&memory.arrays).filter_map(|(own, array)| own.usage(array)).collect());
+        let is_pure = program.ops.iter().all(|op| match op.action {
+            Action::Service(service, _) => service == Service::FailAssertion,
+            ref action => !matches!(action, Action::Clock),
+        });
+        Ok(Some(Launched { stored: writer.store()?, uses, is_pure, fatal }))
     }
+}
+
+/// A kernel's parameters, from a buffer that has room for all of them. Those without `names` are numbered.
+pub(super) fn unpack(kernel: &Function, buffer: &[u8], names: &[String]) -> Vec<Parameter> {
+    let parameter = |(position, offset): (usize, u64)| {
+        let name = names.get(position).cloned().unwrap_or_else(|| format!("arg{position}"));
+        (name, buffer[offset as usize..][..kernel.parameters[position].bytes as usize].to_vec())
+    };
+    kernel.parameter_offsets().0.into_iter().enumerate().map(parameter).collect()
 }

@@ -1,7 +1,14 @@
 //! The GPU's memory: global arrays, and the variables in the constant bank and in shared memory.
 
-use super::types::Type;
-use crate::{Error, Result, base::text, stats::ArrayUsage, trace::Space};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
+
+use memmap2::MmapMut;
+
+use super::{byte_set::ByteSet, texture::Texture, types::Type};
+use crate::{Error, Result, base::text, trace::Space};
 
 /// Where the other spaces appear among generic addresses, in units of `1 << WINDOW_BITS`.
 const WINDOWS: [(Space, u64); 4] =
@@ -11,25 +18,52 @@ const WINDOW_BITS: u32 = 40;
 pub(crate) const PARAMETER_WINDOW: u64 = 5 << WINDOW_BITS;
 pub(crate) const FUNCTIONS_START: u64 = 4 << WINDOW_BITS;
 const ARRAYS_START: u64 = 16 << WINDOW_BITS;
-/// Arrays lie so far apart that no index strays from one into another.
-const ARRAY_BITS: u32 = 38;
+/// The first arrays each have a region so large that no index strays from one into another.
+const REGION_BITS: u32 = 38;
+const REGIONS: usize = 256;
+/// Strings and other small variables leave the other regions to arrays of at least this size.
+const SMALL_REGIONS: usize = 64;
+const SMALL_BYTES: u64 = 4 << 10;
+/// Further arrays follow the regions, this far apart, and end below the addresses of a program's own memory.
+const FURTHER_GAP: u64 = 64 << 10;
+const FURTHER_START: u64 = ARRAYS_START + ((REGIONS as u64) << REGION_BITS);
+const FURTHER_END: u64 = 84 << WINDOW_BITS;
 const MAX_ARRAY_BYTES: u64 = 64 << 30;
-const PAGE_BYTES: u64 = 2 << 20;
+pub(crate) const PAGE_BYTES: u64 = 2 << 20;
 /// The driver keeps the start of shared memory for itself.
 pub(crate) const SHARED_START: u64 = 1024;
+
+pub(crate) enum Bytes {
+    Own(Vec<u8>),
+    /// Memory that a running program shares with the GPU.
+    Mapped(MmapMut),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// The launch is given a pointer to it.
+    Argument,
+    Variable,
+    Allocation,
+    /// Its position is free for another array.
+    Freed,
+}
 
 pub(crate) struct Array {
     pub name: String,
     pub address: u64,
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     pub element: Type,
     pub shape: Vec<u64>,
-    pub is_argument: bool,
-    lane_loads: u64,
-    /// A bit for each element at which a load started.
-    loaded: Vec<u8>,
-    /// Whether some of the blocks that load from it did not run, so that `loaded` lacks their bits.
-    has_unseen_loads: bool,
+    pub role: Role,
+    /// Whether anyone has said what its elements are, so that they can be counted.
+    pub is_typed: bool,
+    /// Whether the trace knows it by its present name.
+    pub is_announced: bool,
+    /// The bytes that have been written, as long as some have not.
+    pub written: Option<ByteSet>,
+    /// Changes whenever its contents may have.
+    pub version: u64,
 }
 
 /// A variable in the constant bank or in shared memory.
@@ -45,8 +79,38 @@ pub(crate) struct Memory {
     pub arrays: Vec<Array>,
     pub variables: Vec<Placed>,
     pub constant: Vec<u8>,
+    pub constant_version: u64,
+    /// A handle is a position plus one.
+    pub textures: Vec<Texture>,
+    /// The position of the array in each region, and of each other array by its address.
+    regions: Vec<usize>,
+    others: BTreeMap<u64, usize>,
+    freed: Vec<usize>,
     /// Where the arrays would end if `cudaMalloc` had packed them. Their low address bits follow that.
     packed_end: u64,
+    further_bytes: u64,
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Bytes {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Mapped(bytes) => bytes,
+        }
+    }
 }
 
 /// What turns an offset in `space` into a generic address.
@@ -65,6 +129,19 @@ pub(crate) fn address_bits(space: Space) -> u64 {
 pub(crate) fn space_of(generic: u64) -> Space {
     let number = generic.wrapping_add(1 << (WINDOW_BITS - 1)) >> WINDOW_BITS;
     WINDOWS.iter().find(|(_, own)| *own == number).map_or(Space::Global, |(space, _)| *space)
+}
+
+/// An address in another block's shared memory has that block's rank, plus one, in these bits.
+const RANK_SHIFT: u32 = 24;
+
+pub(crate) fn in_block_of_rank(address: u64, rank: u32) -> u64 {
+    address & !(0xff << RANK_SHIFT) | u64::from(rank.wrapping_add(1) as u8) << RANK_SHIFT
+}
+
+/// There is none in a block's plain address of its own shared memory.
+#[inline(always)]
+pub(crate) fn rank_in_address(address: u64) -> Option<u32> {
+    (address as u32 >> RANK_SHIFT).checked_sub(1)
 }
 
 pub(crate) fn is_parameter(generic: u64) -> bool {
@@ -109,28 +186,101 @@ impl Memory {
         bytes: Vec<u8>,
     ) -> Result<&mut Array> {
         let size = bytes.len() as u64;
-        let start = self.packed_end.next_multiple_of(if size > PAGE_BYTES / 2 { PAGE_BYTES } else { 512 });
-        self.packed_end = (start + size) % (1 << 30);
-        let address = ARRAYS_START + ((self.arrays.len() as u64) << ARRAY_BITS) + start;
-        let loaded = zeros(size / element.bytes() / 8 + 2)?;
-        Ok(self.arrays.push_mut(Array {
-            name,
-            address,
-            bytes,
-            element,
-            shape,
-            is_argument: false,
-            lane_loads: 0,
-            loaded,
-            has_unseen_loads: false,
-        }))
+        let alignment = if size > PAGE_BYTES / 2 { PAGE_BYTES } else { 512 };
+        let position = self.freed.last().copied().unwrap_or(self.arrays.len());
+        let most = if size < SMALL_BYTES { SMALL_REGIONS } else { REGIONS };
+        let region = self.regions.iter().position(|&own| own == position).or_else(|| {
+            (self.regions.len() < most).then(|| self.regions.push(position)).map(|()| self.regions.len() - 1)
+        });
+        let address = if let Some(region) = region {
+            let start = self.packed_end.next_multiple_of(alignment);
+            self.packed_end = (start + size) % (1 << 30);
+            ARRAYS_START + ((region as u64) << REGION_BITS) + start
+        } else {
+            let start = (self.further_bytes + FURTHER_GAP).next_multiple_of(alignment);
+            if FURTHER_START + start + size > FURTHER_END {
+                return Err(Error::input("the GPU's addresses are used up; allocate less often"));
+            }
+            self.further_bytes = start + size;
+            self.others.insert(FURTHER_START + start, position);
+            FURTHER_START + start
+        };
+        self.freed.pop();
+        let array = Array { element, shape, is_typed: true, ..Array::new(name, address, Bytes::Own(bytes)) };
+        Ok(self.put(position, array))
+    }
+
+    /// Adds an array at an address of the host's.
+    pub(crate) fn map(&mut self, name: String, address: u64, bytes: MmapMut) -> &mut Array {
+        let vacant = self.freed.iter().rposition(|position| !self.regions.contains(position));
+        let position = vacant.map_or(self.arrays.len(), |place| self.freed.remove(place));
+        self.others.insert(address, position);
+        self.put(position, Array::new(name, address, Bytes::Mapped(bytes)))
+    }
+
+    fn put(&mut self, position: usize, array: Array) -> &mut Array {
+        if position == self.arrays.len() {
+            return self.arrays.push_mut(array);
+        }
+        self.arrays[position] = Array { version: self.arrays[position].version + 1, ..array };
+        &mut self.arrays[position]
+    }
+
+    /// Returns the array's size, if one starts at `address`. It keeps its name, for the note on a later use.
+    pub(crate) fn free(&mut self, address: u64) -> Option<u64> {
+        let position = self.array_near(address)?;
+        let array = Some(&mut self.arrays[position]).filter(|own| own.address == address && own.role != Role::Freed)?;
+        let size = std::mem::replace(&mut array.bytes, Bytes::Own(Vec::new())).len();
+        (array.role, array.written, array.version) = (Role::Freed, None, array.version + 1);
+        self.others.remove(&address);
+        self.freed.push(position);
+        Some(size as u64)
     }
 
     /// The position of the array that `address` is in or near.
     #[inline(always)]
     pub(crate) fn array_near(&self, address: u64) -> Option<usize> {
-        let position = address.wrapping_sub(ARRAYS_START - (1 << (ARRAY_BITS - 1))) >> ARRAY_BITS;
-        (position < self.arrays.len() as u64).then_some(position as usize)
+        let region = address.wrapping_sub(ARRAYS_START - (1 << (REGION_BITS - 1))) >> REGION_BITS;
+        self.regions.get(region as usize).copied().or_else(|| self.other_near(address))
+    }
+
+    #[inline(never)]
+    fn other_near(&self, address: u64) -> Option<usize> {
+        let (_, &position) = self.others.range(..=address).next_back()?;
+        let array = &self.arrays[position];
+        (address - array.address < array.bytes.len() as u64 + FURTHER_GAP).then_some(position)
+    }
+
+    /// From a generic address in an array or in the constant bank to the end of that.
+    pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        if space_of(address) == Space::Constant {
+            return self.constant.get(address as u32 as usize..);
+        }
+        let array = &self.arrays[self.array_near(address)?];
+        array.bytes.get(usize::try_from(address.checked_sub(array.address)?).ok()?..)
+    }
+
+    /// What the host's copy does. Returns `None` if the bytes do not fit there.
+    pub(crate) fn store(&mut self, address: u64, data: &[u8]) -> Option<()> {
+        let mut is_change = self.bytes_from(address)?.get(..data.len())? != data;
+        let (bytes, version) = if space_of(address) == Space::Constant {
+            (&mut self.constant[address as u32 as usize..], &mut self.constant_version)
+        } else {
+            let array = self.array_near(address).map(|position| &mut self.arrays[position])?;
+            let offset = (address - array.address) as usize;
+            is_change |= array.written.as_mut().is_some_and(|written| written.insert(offset..offset + data.len()));
+            array.written.take_if(|written| written.is_full());
+            (&mut array.bytes[offset..], &mut array.version)
+        };
+        if is_change {
+            bytes[..data.len()].copy_from_slice(data);
+            *version += 1;
+        }
+        Some(())
+    }
+
+    pub(crate) fn texture(&self, handle: u64) -> Option<&Texture> {
+        self.textures.get((handle as usize).wrapping_sub(1))
     }
 
     /// Adds a variable to the constant bank, and returns its position among the variables.
@@ -141,65 +291,28 @@ impl Memory {
         self.variables.push(Placed { name, space: Space::Constant, address, bytes: bytes.len() as u64 });
         self.variables.len() - 1
     }
-
-    /// The zero-ended text at a global address.
-    pub(crate) fn text(&self, address: u64) -> Option<String> {
-        let array = &self.arrays[self.array_near(address)?];
-        let bytes = array.bytes.get(usize::try_from(address.checked_sub(array.address)?).ok()?..)?;
-        Some(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into_owned())
-    }
-
-    /// For each array, so far.
-    pub(crate) fn lane_loads(&self) -> Vec<u64> {
-        self.arrays.iter().map(|array| array.lane_loads).collect()
-    }
-
-    /// Counts the loads since `before` again for each of `blocks` that do not run.
-    pub(crate) fn repeat_loads_since(&mut self, before: &[u64], blocks: u64) {
-        for (array, before) in self.arrays.iter_mut().zip(before) {
-            let unseen = (array.lane_loads - before).saturating_mul(blocks);
-            array.lane_loads = array.lane_loads.saturating_add(unseen);
-            array.has_unseen_loads |= unseen > 0;
-        }
-    }
-
-    /// What the launch that just ended loaded from each array. The next one counts from zero.
-    pub(crate) fn take_usage(&mut self) -> Vec<ArrayUsage> {
-        let usage = |array: &mut Array| {
-            let clear = |word: &mut u8| if *word == 0 { 0 } else { u64::from(std::mem::take(word).count_ones()) };
-            let is_whole = !std::mem::take(&mut array.has_unseen_loads);
-            ArrayUsage {
-                name: array.name.clone(),
-                space: "global".into(),
-                bytes: array.bytes.len() as u64,
-                lane_loads: std::mem::take(&mut array.lane_loads),
-                distinct_values_loaded: Some(array.loaded.iter_mut().map(clear).sum()).filter(|_| is_whole),
-            }
-        };
-        self.arrays.iter_mut().filter(|array| array.is_argument || array.lane_loads > 0).map(usage).collect()
-    }
 }
 
 impl Array {
+    fn new(name: String, address: u64, bytes: Bytes) -> Self {
+        Self {
+            name,
+            address,
+            shape: vec![bytes.len() as u64],
+            bytes,
+            element: Type::B8,
+            role: Role::Variable,
+            is_typed: false,
+            is_announced: false,
+            written: None,
+            version: 0,
+        }
+    }
+
     /// PTX declares most variables as bytes.
     pub(crate) fn retype(&mut self, element: Type) {
         if element.bytes() >= self.element.bytes() {
             (self.element, self.shape) = (element, vec![self.bytes.len() as u64 / element.bytes()]);
-        }
-    }
-
-    /// Each of `runs` is an offset inside the array, and a bit for each element from there on that a lane loaded.
-    #[inline(always)]
-    pub(crate) fn count_loads(&mut self, mask: u32, runs: impl Iterator<Item = (u64, u8)>) {
-        self.lane_loads += u64::from(mask.count_ones());
-        let shift = self.element.bytes().trailing_zeros();
-        for (offset, run) in runs {
-            let element = (offset >> shift) as usize;
-            let bits = u16::from(run) << ((offset >> shift) % 8);
-            self.loaded[element / 8] |= bits as u8;
-            if run > 1 {
-                self.loaded[element / 8 + 1] |= (bits >> 8) as u8;
-            }
         }
     }
 }

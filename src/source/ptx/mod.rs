@@ -1,11 +1,14 @@
 //! Runs a CUDA kernel's PTX on the processor, and writes what its warps do as a trace. `docs/exec.md` is the manual.
 //!
 //! ```text
-//! compiler -> syntax -> symbols, host -> lower -> optimise -> machine -> trace
-//!          -> assembler -> cubin ----------------^
+//! compiler -> syntax -> symbols -> launch -> lower -> optimise -> machine -> trace
+//!          -> assembler -> cubin ---------------------^
 //! ```
+//!
+//! A launch is asked for by `host`, from the user's options, or by a running `program`.
 
 mod assembler;
+mod byte_set;
 mod code;
 mod compiler;
 mod cubin;
@@ -18,22 +21,30 @@ mod memory;
 mod optimise;
 mod options;
 mod policy;
+mod printf;
+#[cfg(target_os = "linux")]
+pub(crate) mod program;
 mod rows;
+mod services;
 mod symbols;
 mod syntax;
 mod target;
+mod texture;
 mod types;
 
 use std::{
+    collections::BTreeMap,
     ops::ControlFlow,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
+use assembler::Assembly;
+use hashbrown::HashMap;
 use host::{Argument, Host};
-use launch::{Blocks, Session, ValuesLacking};
+use launch::{Blocks, Configuration, Device, Launcher};
 pub(crate) use machine::tells_of_fault;
-use memory::Memory;
-use options::Options;
+use options::{Options, RELOCATABLE};
 use symbols::Symbols;
 use syntax::Module;
 pub(crate) use target::Target;
@@ -57,10 +68,15 @@ pub(crate) const USUAL_MAX_INSTRUCTIONS: u64 = 100_000_000;
 pub(crate) struct Kernels {
     pub cuda: Option<String>,
     pub ptx: String,
+    /// The PTX of further files that the module was linked from.
+    linked: Vec<String>,
     module: Module,
     target: Target,
     options: Options,
     notes: Vec<String>,
+    /// The one to try first.
+    ptxas: Option<PathBuf>,
+    assembled: Mutex<HashMap<String, Arc<Assembly>>>,
 }
 
 type Check<'a> = &'a dyn Fn(&Launch) -> Result<()>;
@@ -84,6 +100,10 @@ pub(crate) struct Request<'a> {
     pub is_fast: bool,
     /// Refuses a launch before it runs.
     pub check: Option<Check<'a>>,
+    /// To run blocks on. The default is one.
+    pub threads: Option<usize>,
+    /// Takes what the kernels have printed, even if one fails.
+    pub print: Option<&'a dyn Fn(&[u8])>,
 }
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {
@@ -92,6 +112,27 @@ fn ends_in(path: &Path, endings: &[&str]) -> bool {
 
 pub(crate) fn is_kernel_file(path: &Path) -> bool {
     ends_in(path, &CUDA_ENDINGS) || ends_in(path, &["ptx"])
+}
+
+pub(crate) fn is_script(path: &Path) -> bool {
+    ends_in(path, &["py"])
+}
+
+/// Whether it is CUDA source with a `main`.
+pub(crate) fn has_main(path: &Path) -> Result<bool> {
+    if !ends_in(path, &CUDA_ENDINGS) {
+        return Ok(false);
+    }
+    let source = text::read(path, "kernel", MAX_FILE_BYTES)?;
+    let without_lines =
+        String::from_iter(source.lines().flat_map(|line| [line.split("//").next().unwrap_or_default(), " "]));
+    let mut parts = without_lines.split("/*");
+    let code =
+        String::from_iter(parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("*/")?.1))));
+    let is_definition = |(at, word): (usize, &str)| {
+        code[..at].ends_with(char::is_whitespace) && code[at + word.len()..].trim_start().starts_with('(')
+    };
+    Ok(code.match_indices("main").any(is_definition))
 }
 
 /// The files that arguments may name.
@@ -111,10 +152,10 @@ impl Kernels {
     /// `flags` are for nvcc.
     pub(crate) fn open(path: &Path, flags: &[String], target: Target) -> Result<Self> {
         let content = text::read(path, "kernel", MAX_FILE_BYTES)?;
-        let options = Options::among(flags)?;
-        let (cuda, compiler::Compiled { ptx, mut notes }) = match ends_in(path, &CUDA_ENDINGS) {
+        let mut options = Options::among(flags)?;
+        let (cuda, compiler::Compiled { ptx, notes, is_relocatable }) = match ends_in(path, &CUDA_ENDINGS) {
             true => (Some(content.clone()), compiler::compile(path, &content, flags, target)?),
-            false if !options.has_others => (None, compiler::Compiled { ptx: content, notes: Vec::new() }),
+            false if !options.has_others => (None, compiler::Compiled { ptx: content, ..Default::default() }),
             false => {
                 return Err(crate::Error::input(format!(
                     "{} is compiled already; leave out the options for nvcc, but for -Xptxas and -maxrregcount",
@@ -122,7 +163,18 @@ impl Kernels {
                 )));
             }
         };
+        options.words.extend(is_relocatable.then(|| RELOCATABLE.into()));
         let module = Module::parse(path.display().to_string(), cuda.is_some(), &ptx)?;
+        Ok(Self::new(cuda, ptx, module, (target, options), notes))
+    }
+
+    fn new(
+        cuda: Option<String>,
+        ptx: String,
+        module: Module,
+        (target, options): (Target, Options),
+        mut notes: Vec<String>,
+    ) -> Self {
         if module.architecture() > Some(target.architecture) {
             let oldest = if cuda.is_some() { ", the oldest that this nvcc has" } else { "" };
             let own = f64::from(target.architecture) / 10.0;
@@ -134,7 +186,7 @@ impl Kernels {
                 ),
             );
         }
-        Ok(Self { cuda, ptx, module, target, options, notes })
+        Self { cuda, ptx, linked: Vec::new(), module, target, options, notes, ptxas: None, assembled: Mutex::default() }
     }
 
     /// With what each launch loaded from the arrays.
@@ -146,9 +198,13 @@ impl Kernels {
     ) -> Result<(Trace, Vec<Vec<ArrayUsage>>)> {
         let mut whole_launches = 0;
         let usage = loop {
-            match self.execute(request, whole_launches, &mut writer, progress)? {
-                ControlFlow::Break(usage) => break usage,
-                ControlFlow::Continue(launches) => whole_launches = launches,
+            let mut device = Device::default();
+            match self.execute(request, whole_launches, &mut device, &mut writer, progress) {
+                Ok(ControlFlow::Continue(launches)) => whole_launches = launches,
+                ended => {
+                    request.print.inspect(|print| print(&device.services.printed));
+                    break ended.map(|_| device.usage)?;
+                }
             }
             writer.clear()?;
         };
@@ -162,9 +218,10 @@ impl Kernels {
         &self,
         request: &Request,
         whole_launches: usize,
+        device: &mut Device,
         writer: &mut TraceWriter,
         progress: Progress,
-    ) -> Result<ControlFlow<Vec<Vec<ArrayUsage>>, usize>> {
+    ) -> Result<ControlFlow<(), usize>> {
         let wanted = request.kernels.iter().map(|name| Some(&**name)).chain(request.kernels.is_empty().then_some(None));
         let kernels = wanted.map(|name| host::signature::find(&self.module, name)).collect::<Result<Vec<_>>>()?;
         let parse = |option: &str, all: &[String]| {
@@ -172,33 +229,39 @@ impl Kernels {
                 .map(|typed| Argument::parse(typed).map_err(|error| error.at(about(option, typed))))
                 .collect::<Result<Vec<_>>>()
         };
-        let arguments = parse("--arg", request.arguments)?;
+        let mut arguments = parse("--arg", request.arguments)?;
         let mut variables = parse("--var", request.variables)?;
-        let mut memory = Memory::default();
-        let symbols = Symbols::new(&self.module, &mut memory)?;
-        let host = Host { memory: &mut memory, seed: request.seed.unwrap_or(0) };
-        let mut session = Session { file: self, request, symbols, host, arguments, lacks_values: false };
-        let mut usage = Vec::new();
+        let symbols = &mut Symbols::new(&self.module, &mut device.memory, &BTreeMap::new())?;
+        let &Request { grid, block, registers, dynamic_shared_bytes, check, .. } = request;
+        let configuration =
+            &Configuration { grid, block, cluster: None, registers, dynamic_shared_bytes, is_cooperative: true };
+        let max_instructions = request.max_instructions.unwrap_or(USUAL_MAX_INSTRUCTIONS);
+        let mut seed = request.seed.unwrap_or(0);
         for (position, kernel) in kernels.into_iter().enumerate() {
-            session.pass_arguments(kernel)?;
+            let mut host = Host { memory: &mut device.memory, seed: &mut seed };
+            let parameters = host.parameters(self, kernel, &mut arguments, request.arguments)?;
             for (mut variable, typed) in variables.drain(..).zip(request.variables) {
-                session.host.set(&session.symbols, &mut variable).map_err(|error| error.at(about("--var", typed)))?;
+                host.set(symbols, &mut variable).map_err(|error| error.at(about("--var", typed)))?;
             }
-            request.saves.iter().try_for_each(|(name, _)| {
-                session.host.memory.data(name).map(drop).map_err(|error| error.at("--save"))
-            })?;
+            request
+                .saves
+                .iter()
+                .try_for_each(|(name, _)| device.memory.data(name).map(drop).map_err(|error| error.at("--save")))?;
             let blocks = match (request.is_fast, request.saves) {
                 (false, _) => Blocks::All,
                 (true, [_, ..]) => Blocks::AllBecause("--save wants their results"),
                 _ if position < whole_launches => Blocks::AllBecause("a later kernel may depend on their results"),
                 _ => Blocks::Distinct,
             };
-            if let Err(ValuesLacking) = session.launch(kernel, blocks, writer, progress)? {
+            let threads = request.threads.unwrap_or(1);
+            let mut launcher =
+                Launcher { file: self, symbols, device, writer, max_instructions, threads, check, progress };
+            let launch = self.describe(kernel, configuration)?;
+            if launcher.launch(kernel, (launch, configuration), &parameters, blocks)?.is_none() {
                 return Ok(ControlFlow::Continue(position));
             }
-            usage.push(session.host.memory.take_usage());
         }
-        request.saves.iter().try_for_each(|(name, path)| host::save(path, session.host.memory.data(name)?))?;
-        Ok(ControlFlow::Break(usage))
+        request.saves.iter().try_for_each(|(name, path)| host::save(path, device.memory.data(name)?))?;
+        Ok(ControlFlow::Break(()))
     }
 }

@@ -2,6 +2,9 @@
 
 use crate::{Error, Result, base::text::excerpt};
 
+/// Tells ptxas that other files define some of the functions.
+pub(crate) const RELOCATABLE: &str = "--compile-only";
+
 /// A cache operator for the accesses that have none or, if it `is_forced`, for all.
 #[derive(Clone, Copy)]
 pub(crate) struct CacheOption {
@@ -45,7 +48,7 @@ impl Options {
                 "maxrregcount" => words.push(format!("-maxrregcount={value}")),
                 // The functions of other files are not there to link.
                 "rdc" | "relocatable-device-code" if value == "true" => {
-                    words.push("--compile-only".into());
+                    words.push(RELOCATABLE.into());
                     options.has_others = true;
                 }
                 other => {

@@ -1,5 +1,7 @@
 //! Gives a module's variables and functions their addresses, and finds what a kernel uses of them.
 
+use std::collections::BTreeMap;
+
 use hashbrown::{HashMap, HashSet};
 
 use super::{
@@ -9,6 +11,8 @@ use super::{
 };
 use crate::{Error, Result, trace::Space};
 
+/// How far apart the addresses of functions lie.
+const FUNCTION_BYTES: u64 = 16;
 const MAX_CONSTANT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
@@ -27,6 +31,8 @@ pub(crate) struct Symbols<'a> {
     placed: HashMap<Key<'a>, Symbol>,
     variables: HashMap<&'a str, &'a Variable>,
     functions: HashMap<&'a str, usize>,
+    /// Where its part of the constant bank starts.
+    constant_start: u64,
 }
 
 /// The functions that a kernel may run, itself first, and the variables that they name.
@@ -53,6 +59,19 @@ fn names<'a>(operand: &'a Operand, found: &mut Vec<&'a str>) {
         Operand::Not(inner) | Operand::Byte(_, inner) => names(inner, found),
         Operand::Address(parts) | Operand::List(parts) => parts.iter().for_each(|part| names(part, found)),
         _ => {}
+    }
+}
+
+impl Module {
+    /// The function that a pointer points to.
+    pub(crate) fn function_at(&self, address: u64) -> Option<&Function> {
+        self.functions.get((address.checked_sub(FUNCTIONS_START)? / FUNCTION_BYTES) as usize)
+    }
+}
+
+impl Reach<'_> {
+    pub(crate) fn any_instruction(&self, test: impl Fn(&Instruction) -> bool) -> bool {
+        self.functions.iter().any(|function| function.instructions().any(&test))
     }
 }
 
@@ -102,13 +121,14 @@ impl Operand {
 }
 
 impl<'a> Symbols<'a> {
-    /// Makes the global and constant variables, with their first values.
-    pub(crate) fn new(module: &'a Module, memory: &mut Memory) -> Result<Self> {
+    /// Makes the global and constant variables, with their first values. The `managed` ones have an array already.
+    pub(crate) fn new(module: &'a Module, memory: &mut Memory, managed: &BTreeMap<String, u64>) -> Result<Self> {
         let mut functions: Vec<_> = module.functions.iter().enumerate().collect();
         functions.sort_by_key(|(_, function)| function.body.is_some());
         let mut symbols = Self {
             module,
             placed: HashMap::new(),
+            constant_start: memory.constant.len() as u64,
             variables: module.variables.iter().map(|variable| (&*variable.name, variable)).collect(),
             functions: functions.into_iter().map(|(position, function)| (&*function.name, position)).collect(),
         };
@@ -119,20 +139,25 @@ impl<'a> Symbols<'a> {
         let at = |variable: &Variable, error: Error| {
             module.error(variable.position(), format!("`{}`: {error}", variable.name))
         };
-        all().try_for_each(|variable| symbols.place(variable, memory).map_err(|error| at(variable, error)))?;
+        all().try_for_each(|variable| {
+            symbols.place(variable, memory, managed.get(&variable.name)).map_err(|error| at(variable, error))
+        })?;
         all().try_for_each(|variable| symbols.initialise(variable, memory).map_err(|error| at(variable, error)))?;
         Ok(symbols)
     }
 
-    fn place(&mut self, variable: &'a Variable, memory: &mut Memory) -> Result<()> {
+    fn place(&mut self, variable: &'a Variable, memory: &mut Memory, managed: Option<&u64>) -> Result<()> {
         let name = plain_name(&variable.name);
         let &Variable { element, bytes, alignment, .. } = variable;
         let symbol = match variable.space {
+            StateSpace::Global if let Some(&address) = managed => {
+                Symbol { space: Space::Global, address, variable: None }
+            }
             StateSpace::Global => {
                 let array = memory.allocate(name, element, vec![bytes / element.bytes()], memory::zeros(bytes)?)?;
                 Symbol { space: Space::Global, address: array.address, variable: None }
             }
-            StateSpace::Constant if memory.constant.len() as u64 + bytes > MAX_CONSTANT_BYTES => {
+            StateSpace::Constant if memory.constant.len() as u64 - self.constant_start + bytes > MAX_CONSTANT_BYTES => {
                 return Err(Error::input("constant memory ends at 64 KiB; make it a global variable"));
             }
             StateSpace::Constant => {
@@ -187,12 +212,30 @@ impl<'a> Symbols<'a> {
     pub(crate) fn function(&self, name: &str) -> Option<(u64, &'a Function)> {
         self.functions
             .get(name)
-            .map(|&position| (FUNCTIONS_START + 16 * position as u64, &self.module.functions[position]))
+            .map(|&position| (FUNCTIONS_START + FUNCTION_BYTES * position as u64, &self.module.functions[position]))
+    }
+
+    /// A pointer may have been made by any kernel, or by none.
+    fn pointed_to(&self) -> Vec<&'a str> {
+        let mut found = Vec::new();
+        let instructions = self.module.functions.iter().flat_map(Function::instructions);
+        let operands = instructions.filter(|own| !own.opcode.starts_with("call")).flat_map(|own| &own.operands);
+        let initial = self.module.variables.iter().flat_map(|variable| &variable.initial);
+        operands.chain(initial).for_each(|operand| names(operand, &mut found));
+        found.retain(|name| self.functions.contains_key(name));
+        found
+    }
+
+    fn calls_through_pointer(&self, instruction: &Instruction) -> bool {
+        let name =
+            |operand: &Operand| if let Operand::Name(name, _) = operand { Some(self.function(name)) } else { None };
+        instruction.opcode.starts_with("call") && matches!(instruction.operands.iter().find_map(name), Some(None))
     }
 
     pub(crate) fn reach(&self, kernel: &'a Function) -> Reach<'a> {
         let mut reach = Reach { functions: Vec::new(), variables: Vec::new() };
         let (mut seen, mut waiting) = (HashSet::new(), vec![&*kernel.name]);
+        let mut has_pointers = false;
         while let Some(name) = waiting.pop() {
             if !seen.insert(name) {
                 continue;
@@ -200,6 +243,13 @@ impl<'a> Symbols<'a> {
                 if function.name != name {
                     waiting.push(&function.name);
                     continue;
+                } else if function.is_kernel && name != kernel.name {
+                    // It is launched, and not called.
+                    continue;
+                }
+                if !has_pointers && function.instructions().any(|own| self.calls_through_pointer(own)) {
+                    waiting.splice(0..0, self.pointed_to());
+                    has_pointers = true;
                 }
                 reach.functions.push(function);
                 reach.variables.extend(function.variables());
@@ -249,7 +299,10 @@ impl Symbol {
             (Some(position), _) => {
                 &mut memory.constant[self.address as usize..][..memory.variables[position].bytes as usize]
             }
-            (None, Some(position)) => &mut memory.arrays[position].bytes,
+            (None, Some(position)) => {
+                let array = &mut memory.arrays[position];
+                array.bytes.get_mut(self.address.wrapping_sub(array.address) as usize..).unwrap_or_default()
+            }
             (None, None) => &mut [],
         }
     }

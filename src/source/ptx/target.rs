@@ -58,6 +58,13 @@ impl Target {
         (each * u64::from(sms)).min(launch.blocks()).min(MOST_RESIDENT_WARPS / own_warps) as usize
     }
 
+    /// The largest block that an SM has the registers for.
+    pub(super) fn most_threads(self, registers: u32) -> u64 {
+        // Warps get theirs in groups of four, in steps of eight for each thread.
+        let warps = self.sm_registers / (registers.max(1).next_multiple_of(8) * LANES as u32) / 4 * 4;
+        u64::from(warps) * LANES as u64
+    }
+
     /// The most for each thread with which a block fits. Early GPUs give them out to pairs of warps.
     pub(super) fn registers_for(self, threads: u64) -> u32 {
         (self.sm_registers / (threads as u32).next_multiple_of(2 * LANES as u32)).min(self.most_registers)

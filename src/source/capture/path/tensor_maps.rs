@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 
-use crate::source::capture::{recording::Observed, tensor_map::Words};
+use crate::{record::tensor_map::Words, source::capture::recording::Observed};
 
 /// A warp, and how many of its block's barriers it has passed. That tells which of two warps' actions came first.
 #[derive(Clone, Copy, Default)]

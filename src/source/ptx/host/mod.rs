@@ -13,9 +13,11 @@ pub(super) use npy::save;
 use signature::Declared;
 
 use super::{
-    memory::{Array, Memory},
+    Kernels, about,
+    launch::Parameter,
+    memory::{Array, Memory, Role},
     symbols::{Symbols, plain_name},
-    syntax::Variable,
+    syntax::{Function, Variable},
     types::Type,
 };
 use crate::{
@@ -24,6 +26,7 @@ use crate::{
 };
 
 const POINTER_BYTES: u64 = 8;
+const MAX_PARAMETER_BYTES: u64 = 32 << 10;
 
 /// An array's elements as they lie in memory.
 pub(super) struct Data<B = Vec<u8>> {
@@ -34,7 +37,7 @@ pub(super) struct Data<B = Vec<u8>> {
 
 pub(super) struct Host<'a> {
     pub memory: &'a mut Memory,
-    pub seed: u64,
+    pub seed: &'a mut u64,
 }
 
 fn no_such(name: &str, kind: &str, known: Vec<String>) -> Error {
@@ -54,7 +57,7 @@ fn is_own(name: &str) -> bool {
 impl Memory {
     /// An argument hides a variable of the same name.
     fn array_named(&self, name: &str) -> Result<&Array> {
-        let (arguments, variables): (Vec<_>, _) = self.arrays.iter().partition(|array| array.is_argument);
+        let (arguments, variables): (Vec<_>, _) = self.arrays.iter().partition(|array| array.role == Role::Argument);
         let known = || {
             arguments
                 .iter()
@@ -77,9 +80,9 @@ impl Memory {
 
 impl Host<'_> {
     fn contents(&mut self, value: &Value) -> Result<Option<Data>> {
-        self.seed = crate::base::bits::mix(self.seed.wrapping_add(1));
+        *self.seed = crate::base::bits::mix(self.seed.wrapping_add(1));
         match value {
-            Value::Buffer { element, shape, fill } => fill::filled(*element, shape.clone(), fill, self.seed).map(Some),
+            Value::Buffer { element, shape, fill } => fill::filled(*element, shape.clone(), fill, *self.seed).map(Some),
             Value::File(path) => npy::load(path).map(Some),
             _ => Ok(None),
         }
@@ -89,8 +92,9 @@ impl Host<'_> {
     fn pointer(&mut self, argument: &mut Argument, usual_name: &str) -> Result<u64> {
         if let Some(Data { element, shape, bytes }) = self.contents(&argument.value)? {
             let stem = argument.file().and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
-            let is_free =
-                |name: &String| !self.memory.arrays.iter().any(|array| array.is_argument && array.name == *name);
+            let is_free = |name: &String| {
+                !self.memory.arrays.iter().any(|array| array.role == Role::Argument && array.name == *name)
+            };
             let name = argument.name.clone().or(stem.filter(|stem| usual_name.starts_with("arg") && is_free(stem)));
             let name = name.unwrap_or_else(|| usual_name.to_owned());
             if !is_free(&name) {
@@ -98,7 +102,7 @@ impl Host<'_> {
                     "there is a buffer `{name}` already; to pass that one again, write just its name"
                 )));
             }
-            self.memory.allocate(name.clone(), element, shape, bytes)?.is_argument = true;
+            self.memory.allocate(name.clone(), element, shape, bytes)?.role = Role::Argument;
             argument.value = Value::Reference(name, 0);
         }
         let Value::Reference(name, elements) = &argument.value else { return Err(Error::input("this is no buffer")) };
@@ -126,8 +130,42 @@ impl Host<'_> {
         Ok(bytes)
     }
 
+    /// `typed` is what the `arguments` were parsed from.
+    pub(super) fn parameters(
+        &mut self,
+        file: &Kernels,
+        kernel: &Function,
+        arguments: &mut [Argument],
+        typed: &[String],
+    ) -> Result<Vec<Parameter>> {
+        let declared = signature::parameters(kernel, file.cuda.as_deref());
+        let given = arguments.len();
+        let needed =
+            kernel.parameters.iter().rposition(|own| !signature::is_optional(kernel, own)).map_or(0, |last| last + 1);
+        if kernel.parameters.iter().map(|own| own.bytes).sum::<u64>() > MAX_PARAMETER_BYTES {
+            return Err(file.refuse(kernel, "has over 32 KiB of parameters, which no GPU takes"));
+        } else if given < needed || given > declared.len() {
+            let shown = if given < needed { needed } else { declared.len() };
+            let list = if shown == 0 {
+                String::new()
+            } else {
+                format!(": {}", signature::describe(kernel, &declared[..shown]))
+            };
+            let takes = counted(shown as u64, "argument");
+            return Err(file.refuse(kernel, &format!("takes {takes}, and got {given}; give one --arg for each{list}")));
+        }
+        let parameter = |(position, (parameter, declared)): (usize, (&Variable, Declared))| {
+            let of = signature::parameter_type(kernel, parameter);
+            let value = arguments.get_mut(position).map(|argument| self.argument(parameter, &declared, of, argument));
+            let at = |error: Error| error.at(format!("{} for `{}`", about("--arg", &typed[position]), declared.name));
+            let value = value.transpose().map_err(at)?;
+            Ok((declared.name, value.map_or_else(|| vec![0; parameter.bytes as usize], |data| data.bytes)))
+        };
+        kernel.parameters.iter().zip(declared).enumerate().map(parameter).collect()
+    }
+
     /// The value of a parameter.
-    pub(super) fn argument(
+    fn argument(
         &mut self,
         parameter: &Variable,
         declared: &Declared,

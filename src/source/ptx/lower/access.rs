@@ -4,7 +4,7 @@ use super::{FREE, Lowering, names::Binding, same, unknown, unsupported};
 use crate::{
     Error, Result,
     source::ptx::{
-        code::{Access, AccessKind, Action, Algebra, Field, Op, special},
+        code::{Access, AccessKind, Action, Algebra, Field, Op, Signal, special},
         memory::{self, window},
         rows::Slot,
         syntax::Operand,
@@ -69,6 +69,7 @@ impl<'a> Lowering<'a, '_> {
 
     pub(super) fn access(&mut self, name: &str) -> Result<()> {
         let parameters = self.take_parameter_space();
+        let credits_barrier = self.take("async") && self.take("mbarrier::complete_tx::bytes");
         let is_volatile = self.modifiers.contains(&"volatile") || self.modifiers.contains(&"mmio");
         let is_uncached = self.modifiers.contains(&"cv");
         let mut space = self.take_space().or(parameters);
@@ -129,7 +130,12 @@ impl<'a> Lowering<'a, '_> {
             Access { offset, hints, is_ordered, is_volatile, is_traced, ..Access::plain(kind, space, element, count) };
         data.insert(0, base);
         self.release(ordering);
+        let width = access.width();
         self.push_access(access, &data, &targets).policy = policy;
+        if credits_barrier {
+            let reads = [self.whole_address(2, space)?, special::ZERO, self.constant(width.wrapping_neg())];
+            self.push(Action::Signal(Signal::Arrive { drops: false }), FREE, &reads, &[]);
+        }
         self.acquire(ordering, &targets);
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-fn atomic(operation: &str, of: Type, flushes: bool) -> Option<AtomicFunction> {
+pub(super) fn atomic(operation: &str, of: Type, flushes: bool) -> Option<AtomicFunction> {
     let int = of.integer();
     Some(match (operation, of.format()) {
         ("exch", _) => Arc::new(|_, new, _| new),

@@ -1,15 +1,15 @@
 //! Branches, calls, barriers and fences.
 
-use super::{FREE, IDLE, INTEGER, Lowering, each, names::Binding, operands::items, refusals, unknown, unsupported};
+use super::{FREE, IDLE, INTEGER, Lowering, each, names::Binding, operands::items, unknown, unsupported};
 use crate::{
     Error, Result,
     base::text::excerpt,
     source::ptx::{
-        code::{Action, Call, Exchange, Field, special},
+        code::{Access, AccessKind, Action, Call, Exchange, Field, Service, special},
         syntax::Operand,
         types::Type,
     },
-    trace::{Class, Operation},
+    trace::{Class, Operation, Space},
 };
 
 impl<'a> Lowering<'a, '_> {
@@ -108,24 +108,60 @@ impl<'a> Lowering<'a, '_> {
 
     /// The functions that the driver would supply.
     fn external(&mut self, name: &str, call: &Call) -> Result<()> {
-        match (name, &call.arguments[..]) {
-            ("vprintf", _) => self.note("printf prints nothing, and its cost is left out."),
-            ("__assertfail", &[message, ..]) if message.bytes == 8 => {
-                let text = self.slot();
-                self.load_field(text, message);
-                self.push(Action::Trap, FREE, &[text], &[]);
+        if let ("cudaGraphSetConditional", &[handle, value]) = (name, &call.arguments[..]) {
+            // The runtime's handle is the address of the condition.
+            let slots = [self.slot(), self.slot()];
+            for (slot, field) in slots.into_iter().zip([handle, value]) {
+                let element = if field.bytes == 8 { Type::B64 } else { Type::B32 };
+                let load = Access::plain(AccessKind::Load, Some(Space::Local), element, 1);
+                self.push_access(Access { offset: field.offset, is_traced: false, ..load }, &[special::FRAME], &[slot]);
             }
-            _ => {
-                let undefined = format!("a call of `{}`, which the file does not define,", excerpt(name, 80));
-                return Err(unsupported(refusals::library_feature(name).unwrap_or(&undefined)));
-            }
+            self.push_access(Access::plain(AccessKind::Store, Some(Space::Global), Type::B32, 1), &slots, &[]);
+            return Ok(());
         }
+        let (service, arguments) = match name.trim_start_matches("__cudaCDP2").trim_end_matches("_ptsz") {
+            "vprintf" => (Service::Print, 2),
+            "__assertfail" => (Service::FailAssertion, 4),
+            "malloc" | "__nv_aligned_device_malloc" => (Service::Malloc, 1),
+            "Malloc" => (Service::CudaMalloc, 2),
+            "free" | "Free" => (Service::Free, 1),
+            "GetParameterBufferV2" => (Service::ParameterBuffer, 4),
+            "LaunchDeviceV2" => (Service::Launch, 2),
+            "MemcpyAsync" => (Service::Copy, 3),
+            "GetLastError"
+            | "PeekAtLastError"
+            | "GetErrorString"
+            | "GetErrorName"
+            | "StreamCreateWithFlags"
+            | "StreamDestroy"
+            | "StreamWaitEvent"
+            | "EventCreateWithFlags"
+            | "EventRecord"
+            | "EventDestroy" => (Service::Succeed, 0),
+            _ => {
+                let name = excerpt(&name.replace("__cudaCDP2", "cuda"), 80);
+                return Err(match name.starts_with("cuda") {
+                    true => unsupported(&format!("a kernel's call of `{name}`")),
+                    false => Error::input(format!(
+                        "the file does not define `{name}`; if another does, give both to `exec` with --nvcc-flag=-rdc=true"
+                    )),
+                });
+            }
+        };
+        if call.arguments.len() < arguments {
+            return Err(Error::input(format!("`{name}` takes {arguments} arguments")));
+        } else if service != Service::FailAssertion {
+            self.note("The time that printf, malloc and the device's runtime take is left out.");
+        }
+        self.push(Action::Service(service, Box::new(call.clone())), FREE, &[], &[]);
         Ok(())
     }
 
     fn barrier(&mut self) -> Result<()> {
         self.ignore(&["cta", "aligned"]);
-        if self.take("warp") && self.take("sync") {
+        if self.take("cluster") {
+            return self.cluster_barrier();
+        } else if self.take("warp") && self.take("sync") {
             let (members, unused) = (self.source(0, Type::B32)?, self.slot());
             self.push(Action::Exchange(Exchange::Gather), IDLE, &[members, special::ZERO], &[unused]);
             self.push(Action::Order, FREE, &[], &[]);

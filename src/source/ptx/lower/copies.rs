@@ -5,6 +5,7 @@ use crate::{
     Error, Result,
     source::ptx::{
         code::{Access, AccessKind, Action},
+        rows::Slot,
         types::Type,
     },
     trace::{Caching, Operation, Space},
@@ -19,6 +20,7 @@ impl Lowering<'_, '_> {
         }
         let is_bulk = self.take("bulk");
         let mark = match self.take_any(&["commit_group", "wait_group", "wait_all"]) {
+            None if is_bulk && self.take("tensor") => return self.tensor_copy(),
             None if is_bulk => return self.bulk_copy(),
             None => return self.copy_lanes(),
             Some("commit_group") => Operation::AsyncCommit,
@@ -62,6 +64,11 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
+    /// The operand at `position`, if that says which blocks of the cluster get the data.
+    pub(super) fn take_multicast(&mut self, position: usize) -> Result<Option<Slot>> {
+        self.take("multicast::cluster").then(|| self.source(position, Type::B32)).transpose()
+    }
+
     fn bulk_copy(&mut self) -> Result<()> {
         let policy = self.take_policy()?;
         let global = Some(Space::Global);
@@ -74,7 +81,12 @@ impl Lowering<'_, '_> {
             [Some(Space::Shared), Some(Space::Global)] if self.take("mbarrier::complete_tx::bytes") => {
                 let to = self.whole_address(0, shared)?;
                 let from = self.whole_address(1, global)?;
-                (Operation::BulkLoad, vec![from, self.source(2, Type::B32)?, to, self.whole_address(3, shared)?])
+                let reads = [from, self.source(2, Type::B32)?, to, self.whole_address(3, shared)?];
+                (Operation::BulkLoad, reads.into_iter().chain(self.take_multicast(4)?).collect())
+            }
+            [Some(Space::Shared), Some(Space::Shared)] if self.take("mbarrier::complete_tx::bytes") => {
+                let [to, from] = [self.whole_address(0, shared)?, self.whole_address(1, shared)?];
+                (Operation::BulkClusterCopy, vec![from, self.source(2, Type::B32)?, to, self.whole_address(3, shared)?])
             }
             [Some(Space::Global), Some(Space::Shared)] => {
                 let to = self.whole_address(0, global)?;
@@ -84,7 +96,7 @@ impl Lowering<'_, '_> {
             }
             _ => return Err(unknown()),
         };
-        let reduction = if operation == Operation::BulkReduction {
+        let reduction = if operation == Operation::BulkReduction || self.take("reduce") {
             let of = self.take_type()?;
             Some((of, self.take_combination(of)?.1))
         } else {

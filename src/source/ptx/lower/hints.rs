@@ -62,7 +62,7 @@ impl<'a> Lowering<'a, '_> {
     pub(super) fn push_fence(&mut self, is_wide: bool) {
         match is_wide {
             true => self.push(Action::Mark(Operation::Fence), FREE, &[], &[]),
-            false => self.push(Action::Order, IDLE, &[], &[]),
+            false => self.push(Action::BlockFence, IDLE, &[], &[]),
         };
     }
 

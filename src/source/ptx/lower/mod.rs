@@ -3,6 +3,7 @@
 mod access;
 mod atomics;
 mod bits;
+mod clusters;
 mod comparison;
 mod control;
 mod conversion;
@@ -18,6 +19,8 @@ mod refusals;
 mod shared_barriers;
 mod special_registers;
 mod tensor;
+mod tensor_maps;
+mod textures;
 mod warp;
 
 use std::sync::Arc;
@@ -61,6 +64,8 @@ pub(crate) struct Setting<'a, 'b> {
     pub launch: &'b Launch,
     /// Whether the kernel declares its clusters.
     pub is_clustered: bool,
+    /// The address of the grid's barrier, which is zero unless the launch is cooperative.
+    pub grid_barrier: u64,
     pub target: Target,
     pub options: &'b Options,
     /// What ptxas made of it, and whether that spills registers.
@@ -78,6 +83,7 @@ struct Lowering<'a, 'b> {
     labels: u32,
     notes: Vec<String>,
     shared_start: u64,
+    uses_cluster: bool,
     /// The registers that are declared as predicates.
     predicates: HashSet<Slot>,
     /// What each `Algebra::Unrounded` is: the instruction's name, and its mode.
@@ -111,6 +117,7 @@ pub(crate) fn lower<'a>(reach: &Reach<'a>, setting: &Setting<'a, '_>) -> Result<
         labels: 0,
         notes: Vec::new(),
         shared_start: SHARED_START,
+        uses_cluster: false,
         predicates: HashSet::new(),
         unrounded: Vec::new(),
         function: reach.functions[0],
@@ -124,7 +131,7 @@ pub(crate) fn lower<'a>(reach: &Reach<'a>, setting: &Setting<'a, '_>) -> Result<
         guard: None,
     };
     let lower = |(position, function)| lowering.function(position, function);
-    let (functions, bodies): (Vec<_>, _) =
+    let (functions, bodies): (Vec<_>, Vec<Vec<Op>>) =
         reach.functions.iter().copied().enumerate().map(lower).collect::<Result<_>>()?;
     let frames: u64 = functions.iter().map(|function| function.frame_bytes).sum();
     if frames > MAX_STACK_BYTES {
@@ -132,11 +139,14 @@ pub(crate) fn lower<'a>(reach: &Reach<'a>, setting: &Setting<'a, '_>) -> Result<
     }
     let mut constants: Vec<_> = lowering.constants.into_iter().map(|(row, slot)| (slot, row)).collect();
     constants.sort_by_key(|(slot, _)| *slot);
-    let stack_bytes = frames + if functions.len() > 1 { RECURSION_BYTES } else { 0 };
+    let may_recurse = bodies[1..].iter().flatten().any(|op| matches!(op.action, Action::Call(_)));
+    let stack_bytes = frames + if may_recurse { RECURSION_BYTES } else { 0 };
     let slots = lowering.slots as usize;
     let shared_start = lowering.shared_start;
     let notes = lowering.notes;
-    let program = Program { ops: Vec::new(), functions, slots, constants, stack_bytes, shared_start, notes };
+    let uses_cluster = lowering.uses_cluster;
+    let program =
+        Program { ops: Vec::new(), functions, slots, constants, stack_bytes, shared_start, uses_cluster, notes };
     let registers = setting.launch.registers.unwrap_or(USUAL_REGISTERS);
     let Setting { memory, code, spills, target, .. } = *setting;
     Ok(optimise::assemble(
@@ -196,12 +206,19 @@ impl<'a> Lowering<'a, '_> {
         (self.instruction, self.modifiers) = (instruction, words.collect());
         self.guard = instruction.guard.as_ref().map(|guard| self.condition(guard)).transpose()?;
         refusals::check(name, &self.modifiers)?;
+        self.uses_cluster |= self.setting.launch.cluster_blocks() > 1 && clusters::needs_cluster(name, &self.modifiers);
         let is_real = self.peek_type().is_some_and(|of| of.format().is_some());
         match name {
             "mov" => self.move_bits(),
             "cvt" => self.convert(),
             "cvta" | "isspacep" => self.convert_address(name),
             "setp" | "set" | "selp" | "slct" | "testp" => self.compare(name),
+            "mapa" | "getctarank" => self.cluster_address(name),
+            "tex" | "tld4" => self.texture(name),
+            "suld" | "sust" => self.surface(name),
+            "txq" | "suq" => self.texture_size(),
+            "tensormap" => self.edit_map(),
+            "prefetch" if self.modifiers.contains(&"tensormap") => self.control(name),
             "ld" | "ldu" | "st" | "atom" | "red" | "prefetch" | "prefetchu" | "ldmatrix" | "stmatrix" => {
                 self.access(name)
             }

@@ -61,8 +61,11 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn binding_of(&self, variable: &Variable) -> Binding<'a> {
-        let lacking =
-            if variable.space == StateSpace::Opaque { "a texture or surface" } else { "a variable declared here" };
+        let lacking = if variable.space == StateSpace::Opaque {
+            "a texture or surface reference, as opposed to an object,"
+        } else {
+            "a variable declared here"
+        };
         self.setting.symbols.of(variable).map_or(Binding::Unsupported(lacking), Binding::Symbol)
     }
 

@@ -3,21 +3,13 @@
 use super::unsupported;
 use crate::Result;
 
-const DISTRIBUTED: &str = "distributed shared memory, which is that of a cluster's other blocks,";
-
 fn feature(name: &str, modifiers: &[&str]) -> Option<&'static str> {
     let has = |word: &str| modifiers.contains(&word);
     let has_any = |starts: &[&str]| modifiers.iter().any(|word| starts.iter().any(|start| word.starts_with(start)));
     Some(match name {
-        "tex" | "tld4" | "txq" | "istypep" => "a texture",
-        "suld" | "sust" | "sured" | "suq" => "a surface",
-        "tensormap" => "a tensor map",
-        "cp" | "prefetch" if has("tensor") || has("tensormap") => "a tensor map",
-        "cp" if has("multicast::cluster") => "multicast to the blocks of a cluster",
-        "cp" if has("shared::cluster") && has("shared::cta") => DISTRIBUTED,
-        "mapa" | "getctarank" => DISTRIBUTED,
-        "st" | "red" if has("async") => DISTRIBUTED,
-        "barrier" if has("cluster") => "a cluster barrier",
+        "istypep" => "asking what kind of texture an operand is",
+        "sured" => "a reduction on a surface",
+        "cp" if has_any(&["im2col", "tile::"]) => "a tensor map's im2col, gather or scatter mode",
         "clusterlaunchcontrol" => "cluster launch control",
         "multimem" => "the memory of several GPUs (multimem)",
         "tcgen05" => "Blackwell's tensor memory and its products (tcgen05)",
@@ -44,15 +36,4 @@ fn feature(name: &str, modifiers: &[&str]) -> Option<&'static str> {
 
 pub(super) fn check(name: &str, modifiers: &[&str]) -> Result<()> {
     feature(name, modifiers).map_or(Ok(()), |feature| Err(unsupported(feature)))
-}
-
-/// What a function that the driver would supply belongs to.
-pub(super) fn library_feature(function: &str) -> Option<&'static str> {
-    match function {
-        "malloc" | "free" | "__nv_aligned_device_malloc" => Some("allocation on the device's heap (malloc)"),
-        _ if function.starts_with("__cudaCDP") || function.starts_with("cuda") => {
-            Some("dynamic parallelism, in which a kernel launches another or calls CUDA's runtime,")
-        }
-        _ => None,
-    }
 }

@@ -60,14 +60,16 @@ impl Lowering<'_, '_> {
                 self.shared_start = 0;
                 (FREE, self.constant(offset))
             }
-            _ if stem.starts_with("%envreg") => return Err(unsupported("a cooperative launch, as grid.sync() needs,")),
+            ("%envreg1", _) => (FREE, self.constant(self.setting.grid_barrier >> 32)),
+            ("%envreg2", _) => (FREE, self.constant((self.setting.grid_barrier as u32).into())),
+            _ if stem.starts_with("%envreg") => (FREE, special::ZERO),
             _ if stem.starts_with("%pm") => return Err(unsupported("a performance counter")),
             ("%smid" | "%nsmid", _) => {
                 self.note("The kernel asks which SM it is on. It is told that there is only one.");
                 (FREE, self.constant(u64::from(stem == "%nsmid")))
             }
             ("%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi", _) => {
-                self.note("The kernel reads a clock. It gets a count of instructions, not the simulated time.");
+                self.note("The kernel reads a clock. It gets an estimate from a count of instructions, not the simulated time.");
                 let slot = self.slot();
                 let shift = if stem.ends_with("_hi") { 32 } else { 0 };
                 self.push(Action::Clock, SYSTEM, &[], &[slot]).guard = None;

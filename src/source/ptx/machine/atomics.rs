@@ -43,7 +43,7 @@ pub(super) fn update(
     }
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     pub(super) fn record_atomic(
         &mut self,
         warp: &Warp,

@@ -57,7 +57,7 @@ impl Barriers {
     }
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     /// Every path of the warp is at a barrier instruction. It arrives as one.
     pub(super) fn arrive(&mut self, warp: &mut Warp) -> Result<()> {
         let ops = &self.program.ops;
@@ -65,6 +65,9 @@ impl Machine<'_, '_> {
         let first = warp.paths[0].mask.trailing_zeros() as usize;
         let op = &ops[at as usize];
         let mask = warp.paths.iter().fold(0, |all, path| all | path.mask);
+        if let Action::ClusterBarrier { waits } = op.action {
+            return self.meet_cluster(warp, at, mask, waits);
+        }
         let id = warp.row(op.reads[0])[first] as u32;
         let threads = warp.row(op.reads[1])[first] as u32;
         if id as usize >= BARRIERS {
@@ -79,6 +82,7 @@ impl Machine<'_, '_> {
             mask,
             &Operand::None,
         )?;
+        self.block.ordering.arrive(warp.number, Some(id as usize));
         let barrier = &mut self.block.barriers.all[id as usize];
         let own = u64::from(waits) << warp.number;
         for path in warp.paths.iter().filter(|path| !ops[path.next as usize].writes.is_empty()) {
@@ -95,7 +99,7 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn pass_barrier(&self, warp: &mut Warp, votes: u32) {
+    pub(super) fn pass_barrier(&self, warp: &mut Warp, votes: u32) {
         for path in &mut warp.paths {
             for &slot in &self.program.ops[path.next as usize].writes {
                 warp.registers[slot as usize].assign(path.mask, &Row::splat(votes.into()));
@@ -110,7 +114,11 @@ impl Machine<'_, '_> {
             if arrived >= needed.unwrap_or(self.block.barriers.live.count_ones()) {
                 for number in ones(waiting) {
                     self.pass_barrier(&mut warps[number], votes);
+                    self.block.ordering.pass(number, Some(id));
                     warps[number].time = time;
+                }
+                if waiting == self.block.barriers.live {
+                    self.block.checks.pass_barrier();
                 }
                 self.block.barriers.all[id] = Barrier::default();
                 (self.block.barriers.open, self.block.barriers.waiting) =

@@ -2,15 +2,17 @@
 //!
 //! A block runs to its end unless it depends on what others do meanwhile. Then the next ones start, as many as the GPU
 //! holds, and the one that is furthest behind runs. Time is a rough count of instructions, so every run has one order.
+//! Blocks that use their cluster start together, and take turns whenever one waits for another.
 
 use std::collections::BTreeMap;
 
 use super::{
-    Machine,
+    Machine, Run,
     barriers::Barriers,
     coordinates,
     order::Order,
     paths::{Pause, Plain, Warp},
+    races::{BlockOrdering, SharedChecks, WarpOrdering},
     slopes::Slopes,
     steering::Steering,
 };
@@ -35,7 +37,13 @@ pub(super) struct Block {
     pub number: u64,
     /// Its position among the blocks that run at once.
     pub seat: usize,
+    /// Its position in its cluster.
+    pub rank: u32,
     pub barriers: Barriers,
+    /// How often each warp has arrived at the cluster's barrier. One that has ended is always there.
+    pub cluster_arrivals: Vec<u32>,
+    pub ordering: BlockOrdering,
+    pub checks: SharedChecks,
     pub shared: Vec<u8>,
     /// Every thread's stack, one after another.
     pub local: Vec<u8>,
@@ -49,69 +57,121 @@ pub(super) struct Stall {
     pub vain_polls: u64,
 }
 
-impl Machine<'_, '_> {
+/// Why a block has stopped running.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Ended,
+    /// With the block's time.
+    AwaitsCluster(u64),
+    AwaitsBlocks(u64),
+}
+
+/// A block's time and number, by which blocks take their turns.
+type Priority = (u64, u64);
+const LAST: Priority = (u64::MAX, 0);
+
+impl Run<'_> {
+    /// How many blocks start together.
+    pub(super) fn group(&self) -> usize {
+        if self.program.uses_cluster { self.launch.cluster_blocks() as usize } else { 1 }
+    }
+
+    pub(super) fn seats(&self) -> usize {
+        (self.resident_blocks / self.group()).max(1) * self.group()
+    }
+
+    /// The number of the block that starts after so many others.
+    fn block_after(&self, started: u64) -> u64 {
+        let (grid, cluster, group) = (self.launch.grid, self.launch.cluster, self.group() as u64);
+        if group == 1 {
+            return started;
+        }
+        let corner = coordinates(started / group, [0, 1, 2].map(|axis| grid[axis] / cluster[axis]));
+        let within = coordinates(started % group, cluster);
+        (0..3).rev().fold(0, |number, axis| {
+            number * u64::from(grid[axis]) + corner[axis] * u64::from(cluster[axis]) + within[axis]
+        })
+    }
+}
+
+impl Machine<'_, '_, '_> {
     pub(super) fn run_grid(&mut self) -> Result<()> {
-        let blocks = self.run.launch.blocks();
-        let mut started = 0;
-        let mut ended = 0;
-        let mut now = 0;
-        let mut waiting = BTreeMap::new();
+        let (blocks, group) = (self.run.launch.blocks(), self.run.group());
+        let (mut started, mut ended, mut now) = (0, 0, 0);
+        // The seats of the blocks that have not ended, and the first seats of the groups that have.
+        let mut waiting = BTreeMap::<Priority, usize>::new();
         let mut vacant = Vec::new();
         let mut order = Order::default();
-        let most = self.run.resident_blocks;
-        let has_room = move |started: u64, running: usize| started < blocks && running < most;
+        let mut is_cluster_due = false;
+        let most = self.run.seats();
         while ended < blocks {
-            let (mut block, mut warps) = if has_room(started, waiting.len()) {
-                let (mut block, mut warps) = vacant.pop().map_or_else(|| self.new_seat(waiting.len()), Ok)?;
-                self.start(started, &mut block, &mut warps, now);
-                order.start(&mut self.tracer.writer, started)?;
-                started += 1;
-                (block, warps)
-            } else {
-                let Some(((time, _), resident)) = waiting.pop_first() else { break };
-                now = time;
-                resident
-            };
-            let next = waiting.first_key_value().map_or((u64::MAX, 0), |(&next, _)| next);
-            let number = block.number;
-            let until = if has_room(started, waiting.len() + 1) { (0, 0) } else { next };
-            std::mem::swap(&mut self.block, &mut block);
-            order.switch(&mut self.tracer.writer, number);
-            let resumes = self.take_turn(&mut warps, until, ended)?;
-            order.switch(&mut self.tracer.writer, number);
-            if resumes.is_some() {
-                self.check_stall(&warps, waiting.len() + 1, started < blocks)?;
-            }
-            std::mem::swap(&mut self.block, &mut block);
-            match resumes {
-                Some(time) => _ = waiting.insert((time, number), (block, warps)),
-                None => {
-                    order.end(&mut self.tracer.writer, number)?;
-                    vacant.push((block, warps));
-                    (ended, self.stall) = (ended + 1, Stall::default());
+            let has_room = |started, seats, vacant: &[usize]| started < blocks && (seats < most || !vacant.is_empty());
+            let turn = if !is_cluster_due && has_room(started, self.seats.len(), &vacant) {
+                if waiting.is_empty() {
+                    (now, self.latest) = (0, 0);
                 }
+                let first = vacant.pop().unwrap_or(self.seats.len());
+                for seat in first..first + group {
+                    let number = self.run.block_after(started);
+                    self.start(seat, number, now)?;
+                    order.start(&mut self.tracer.recorder().writer, number)?;
+                    waiting.insert((now, number), seat);
+                    started += 1;
+                }
+                waiting.remove_entry(&(now, self.seats[first].0.number))
+            } else {
+                waiting.pop_first()
+            };
+            let Some(((time, number), seat)) = turn else { break };
+            now = time;
+            let next = waiting.first_key_value().map_or(LAST, |(&next, _)| next);
+            let until = if has_room(started, self.seats.len(), &vacant) { (0, 0) } else { next };
+            order.switch(&mut self.tracer.recorder().writer, number);
+            let turn = self.in_seat(seat, |machine, warps| {
+                let turn = machine.take_turn(warps, [next, until], ended)?;
+                (turn != Turn::Ended)
+                    .then(|| machine.check_stall(warps, waiting.len() + 1, started < blocks))
+                    .transpose()?;
+                Ok::<_, Error>(turn)
+            })?;
+            order.switch(&mut self.tracer.recorder().writer, number);
+            is_cluster_due = matches!(turn, Turn::AwaitsCluster(_));
+            if let Turn::AwaitsCluster(time) | Turn::AwaitsBlocks(time) = turn {
+                waiting.insert((time, number), seat);
+                continue;
             }
+            order.end(&mut self.tracer.recorder().writer, number)?;
+            let first = seat - seat % group;
+            is_cluster_due = self.seats[first..][..group].iter().any(|(block, _)| block.barriers.any_live());
+            vacant.extend((!is_cluster_due).then_some(first));
+            (ended, self.stall) = (ended + 1, Stall::default());
         }
         Ok(())
+    }
+
+    /// Runs a block that waits for no other.
+    pub(super) fn run_alone(&mut self, number: u64) -> Result<()> {
+        self.latest = 0;
+        self.start(0, number, 0)?;
+        self.tracer.begin_block(number)?;
+        self.in_seat(0, |machine, warps| machine.take_turn(warps, [LAST; 2], number)).map(drop)
     }
 
     /// Runs only one block of each region that does the same. No block waits for another, since no data steers.
     pub(super) fn run_regions(&mut self, steering: &Steering) -> Result<Plan> {
         let mut plan = Plan::new(self.run.launch, true);
-        let (mut block, mut warps) = self.new_seat(0)?;
         while let Some(region) = plan.next_region() {
-            let (executed, lane_loads) = (self.tracer.executed, self.run.memory.lane_loads());
-            self.start(region.first_block, &mut block, &mut warps, 0);
-            self.tracer.writer.begin_block(region.first_block)?;
-            let mut alone = Some(region);
+            let (executed, lane_loads) = (self.tracer.executed, self.tracer.recorder().audit.lane_loads());
+            let (first_block, mut alone) = (region.first_block, Some(region));
             let region = alone.take_if(|region| region.blocks() > 1);
-            self.follow(region.map(|region| Slopes::new(region, self.program, steering, warps.len())), steering);
-            std::mem::swap(&mut self.block, &mut block);
-            self.take_turn(&mut warps, (u64::MAX, u64::MAX), plan.blocks_covered)?;
-            std::mem::swap(&mut self.block, &mut block);
+            self.follow(
+                region.map(|region| Slopes::new(region, self.program, steering, self.run.launch.warps())),
+                steering,
+            );
+            self.run_alone(first_block)?;
             let region = alone.as_ref().or(self.slopes.as_ref().map(|slopes| &slopes.region)).expect("it is in one");
-            self.tracer.extend_block(region);
-            self.run.memory.repeat_loads_since(&lane_loads, region.blocks() - 1);
+            self.tracer.recorder().extend_block(region);
+            self.tracer.recorder().audit.repeat_loads_since(&lane_loads, region.blocks() - 1);
             plan.cover(region, (self.tracer.executed - executed).div_ceil(TRIAL_INSTRUCTIONS));
         }
         Ok(plan)
@@ -131,43 +191,70 @@ impl Machine<'_, '_> {
         self.slopes = slopes.map(Box::new);
     }
 
-    fn new_seat(&self, seat: usize) -> Result<(Block, Vec<Warp>)> {
+    fn new_seat(&self, seat: usize) -> Result<(Box<Block>, Vec<Warp>)> {
         let (launch, program) = (self.run.launch, self.program);
         let shared = memory::zeros(self.run.shared_end.next_multiple_of(16))?;
         let local = memory::zeros(program.stack_bytes * (launch.warps() * LANES) as u64)?;
         let warps = (0..launch.warps()).map(|number| Warp::new(number, program, launch)).collect::<Result<_>>()?;
-        Ok((Block { seat, shared, local, ..Block::default() }, warps))
+        let mut block = Box::new(Block { seat, shared, local, ..Block::default() });
+        block.ordering.warps.resize(launch.warps(), WarpOrdering::default());
+        Ok((block, warps))
     }
 
-    fn start(&self, number: u64, block: &mut Block, warps: &mut [Warp], now: u64) {
+    fn start(&mut self, seat: usize, number: u64, now: u64) -> Result<()> {
+        if seat == self.seats.len() {
+            self.seats.push(self.new_seat(seat)?);
+        }
+        let ((block, warps), launch) = (&mut self.seats[seat], self.run.launch);
         (block.number, block.instructions) = (number, 0);
+        block.rank = launch.cluster_and_rank(number).1;
         block.shared[..self.shared_reached as usize].fill(0);
+        block.checks.reset(self.run.shared_end.next_multiple_of(16), self.program.uses_cluster);
         block.barriers.reset(warps.len());
+        block.cluster_arrivals.clear();
+        block.cluster_arrivals.resize(warps.len(), 0);
         for warp in warps {
-            warp.restart(self.run.launch, now);
-            for (slot, index) in special::BLOCK.into_iter().zip(coordinates(number, self.run.launch.grid)) {
+            warp.restart(launch, now);
+            for (slot, index) in special::BLOCK.into_iter().zip(coordinates(number, launch.grid)) {
                 warp.registers[slot as usize] = Row::splat(index);
             }
         }
+        Ok(())
     }
 
-    /// Runs the block until it ends, or lets the block go first whose time and number are `until`. Then returns its own time.
-    fn take_turn(&mut self, warps: &mut [Warp], until: (u64, u64), ended: u64) -> Result<Option<u64>> {
+    /// Makes the block in `seat` the running one for as long as `act` lasts.
+    fn in_seat<T>(&mut self, seat: usize, act: impl FnOnce(&mut Self, &mut [Warp]) -> T) -> T {
+        // All blocks share one clock for the order of their accesses. The empty block keeps it between turns.
+        let exchange = |machine: &mut Self| {
+            machine.seats[seat].0.ordering.now = machine.block.ordering.now;
+            std::mem::swap(&mut machine.block, &mut machine.seats[seat].0);
+        };
+        let mut warps = std::mem::take(&mut self.seats[seat].1);
+        exchange(self);
+        let result = act(self, &mut warps);
+        exchange(self);
+        self.seats[seat].1 = warps;
+        result
+    }
+
+    /// Runs the block until it ends or has to wait. It lets the `next` block go first for the sake of its cluster, and
+    /// for the sake of other blocks the one at `until`.
+    fn take_turn(&mut self, warps: &mut [Warp], [next, until]: [Priority; 2], ended: u64) -> Result<Turn> {
         let first = self.tracer.executed;
         self.deadline = first.saturating_add(self.run.max_instructions.saturating_sub(self.block.instructions));
         (self.glances, self.tracer.first_warp) = (0, self.block.seat * warps.len());
         while self.block.barriers.any_live() {
-            if !(self.run.progress)(ended, self.run.launch.blocks()) {
+            if !(self.progress)(ended, self.run.launch.blocks()) || self.tracer.has_overflowed() {
                 return Err(Error::interrupted());
             }
             let ready = || warps.iter().filter(|warp| self.block.barriers.may_run(warp.number));
             let now = ready().map(|warp| warp.time).min().ok_or_else(|| self.deadlock(warps))?;
-            if (now, self.block.number) > until
-                && (self.glances >= MOST_GLANCES || ready().any(|warp| warp.awaits_blocks))
-            {
+            let own = (now, self.block.number);
+            let awaits_blocks = own > until && (self.glances >= MOST_GLANCES || ready().any(|warp| warp.awaits_blocks));
+            if awaits_blocks || own > next && ready().any(|warp| warp.awaits_cluster) {
                 self.block.instructions += self.tracer.executed - first;
                 self.stall.instructions += self.tracer.executed - first;
-                return Ok(Some(now));
+                return Ok(if awaits_blocks { Turn::AwaitsBlocks(now) } else { Turn::AwaitsCluster(now) });
             }
             for number in 0..warps.len() {
                 let (warp, before) = (&mut warps[number], self.tracer.executed);
@@ -180,12 +267,16 @@ impl Machine<'_, '_> {
                 match pause {
                     Pause::Yielded => {}
                     Pause::AtBarrier => self.arrive(warp)?,
-                    Pause::Ended => self.block.barriers.leave(number),
+                    Pause::Ended => {
+                        self.block.barriers.leave(number);
+                        self.block.ordering.end(number);
+                        self.block.cluster_arrivals[number] = u32::MAX;
+                    }
                 }
                 self.release_barriers(warps);
             }
         }
-        Ok(None)
+        Ok(Turn::Ended)
     }
 
     /// Each block has a limit of its own, but a thousand that loop together would take hours to reach theirs.

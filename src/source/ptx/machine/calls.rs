@@ -5,10 +5,10 @@ use super::{
     paths::{Path, Warp},
 };
 use crate::{
-    Error, Result,
-    base::{bits::ones, text::excerpt},
+    Result,
+    base::bits::ones,
     source::ptx::{
-        code::{Action, Call, Field, Op, special},
+        code::{Action, Call, Field, special},
         rows::Row,
     },
     trace::LANES,
@@ -16,7 +16,7 @@ use crate::{
 
 const MAX_DEPTH: usize = 1024;
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     /// Copies fields from one frame of each lane's stack to another.
     fn copy_fields(&mut self, warp: &Warp, mask: u32, from: (&Row, &[Field]), to: (&Row, &[Field])) {
         for lane in ones(mask) {
@@ -78,13 +78,5 @@ impl Machine<'_, '_> {
         }
         warp.registers[special::FRAME as usize].assign(mask, &outer);
         path.next = site + 1;
-    }
-
-    #[cold]
-    pub(super) fn trapped(&self, warp: &Warp, op: &Op, mask: u32) -> Error {
-        let text =
-            op.reads.first().and_then(|&slot| self.run.memory.text(warp.row(slot)[mask.trailing_zeros() as usize]));
-        let what = text.map_or("traps".to_owned(), |text| format!("fails the assertion `{}`", excerpt(&text, 200)));
-        self.stopped(op, warp, mask, &format!("{what}; check the launch and its arguments"))
     }
 }

@@ -22,8 +22,11 @@ fn kind(op: &Op) -> Option<Exchange> {
 
 impl Warp {
     /// The lanes that any lane of `mask` names as taking part.
-    fn members(&self, op: &Op, mask: u32) -> u32 {
-        ones(mask).fold(0, |all, lane| all | self.row(op.reads[0])[lane] as u32)
+    pub(super) fn members(&self, op: &Op, mask: u32) -> u32 {
+        match self.row(op.reads[0])[mask.trailing_zeros() as usize % LANES] as u32 {
+            u32::MAX if mask != 0 => u32::MAX,
+            _ => ones(mask).fold(0, |all, lane| all | self.row(op.reads[0])[lane] as u32),
+        }
     }
 
     #[inline]
@@ -65,7 +68,7 @@ impl Warp {
     }
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     /// When no path can run: lets those go on that wait for each other at like instructions. Returns whether there were any.
     /// If the lanes that they name can never come, the hindmost go on without them.
     pub(super) fn exchange_between_paths(&mut self, warp: &mut Warp, others_may_come: bool) -> Result<bool> {
@@ -84,6 +87,9 @@ impl Machine<'_, '_> {
         };
         let parts: Vec<_> = waiting().filter(|path| path.mask & lanes != 0).map(part).collect();
         warp.exchange(&parts);
+        self.block
+            .ordering
+            .converge(warp.number, parts.iter().fold(0, |all, &(op, mask)| all | warp.members(op, mask)));
         for path in warp.paths.iter_mut().filter(|path| path.mask & lanes != 0) {
             self.tracer.resume(warp.number, path.next);
             (path.next, path.wait) = (path.next + 1, Wait::Nothing);

@@ -1,10 +1,14 @@
 //! The barriers that live in shared memory.
 
-use super::{Machine, paths::Warp, regions::Reach, tracer::Outcome};
+use super::{Machine, paths::Warp, races::Effect, regions::Reach, tracer::Outcome};
 use crate::{
     Result,
     base::bits::{mix, ones},
-    source::ptx::{code::Signal, memory, rows::Row},
+    source::ptx::{
+        code::Signal,
+        memory::{self, rank_in_address},
+        rows::Row,
+    },
     trace::{LANES, Mbarrier, Operand, Operation, Space},
 };
 
@@ -64,8 +68,8 @@ impl Phase {
     }
 }
 
-impl Machine<'_, '_> {
-    /// Returns each lane's result, and the lanes that have a barrier at their address.
+impl Machine<'_, '_, '_> {
+    /// Returns each lane's result, and the lanes that have a barrier at their address, which is one in the cluster.
     pub(super) fn change_barriers(
         &mut self,
         (warp, at): (usize, u32),
@@ -73,18 +77,31 @@ impl Machine<'_, '_> {
         addresses: &Row,
         operation: impl Fn(usize) -> Mbarrier,
     ) -> (Row, u32) {
-        let space = Space::Shared;
         let width = Mbarrier::BYTES.into();
         let mut results = Row::default();
-        let reach = &Reach { at, warp, space, width, what: "mbarrier", variable: None, loads: false, outline: None };
-        let outside = self.visit(reach, mask, addresses, |bytes, offsets, lanes| {
-            for lane in ones(lanes) {
-                let word = &mut bytes[offsets[lane] as usize..][..width as usize];
+        let reach = &Reach::plain((warp, at), Space::Cluster, width, Effect::Signal);
+        let outside = self.visit(reach, mask, addresses, |bytes, places| {
+            for lane in ones(places.lanes) {
+                let word = &mut bytes[places.of(lane)..][..width as usize];
                 let mut phase = Phase::unpack(memory::read(word));
                 results[lane] = phase.apply(operation(lane));
                 memory::write(word, phase.pack());
             }
         });
+        let mut previous = None;
+        for lane in ones(mask & !outside).filter(|&lane| previous.replace(addresses[lane]) != Some(addresses[lane])) {
+            match (operation(lane), self.program.uses_cluster) {
+                (Mbarrier::Wait { .. }, _) if results[lane] == 0 => {}
+                (Mbarrier::Wait { .. }, uses_cluster) => {
+                    self.block.ordering.pass_mbarrier(warp, addresses[lane]);
+                    uses_cluster.then(|| self.block.ordering.acquire(warp, true));
+                }
+                (_, uses_cluster) => {
+                    self.block.ordering.arrive_at_mbarrier(warp, addresses[lane]);
+                    uses_cluster.then(|| self.release_to_cluster(warp));
+                }
+            }
+        }
         (results, mask & !outside)
     }
 
@@ -92,7 +109,10 @@ impl Machine<'_, '_> {
     pub(super) fn signal(&mut self, warp: &mut Warp, at: u32, signal: Signal, mask: u32) -> Result<bool> {
         let op = &self.program.ops[at as usize];
         let [addresses, counts, sizes] = [0, 1, 2].map(|position| warp.row(op.reads[position]));
-        let addresses = Row::from_fn(|lane| u64::from(addresses[lane] as u32));
+        let is_remote =
+            self.program.uses_cluster && mask & addresses.lanes_where(|own| rank_in_address(own).is_some()) != 0;
+        let in_cluster = Row::from_fn(|lane| self.in_cluster(addresses[lane]).0.into());
+        let addresses = if is_remote { in_cluster } else { Row::from_fn(|lane| u64::from(addresses[lane] as u32)) };
         let operations: [_; LANES] = std::array::from_fn(|lane| {
             let (arrivals, bytes) = (counts[lane] as u32, sizes[lane] as i32);
             match signal {
@@ -102,11 +122,12 @@ impl Machine<'_, '_> {
                 Signal::Test => Mbarrier::Wait { odd: arrivals & 1 == 1 },
             }
         });
-        let (results, mut done) = self.change_barriers((warp.number, at), mask, &addresses, |lane| operations[lane]);
+        let (results, mut done) = self.change_barriers((warp.number, at), mask, &in_cluster, |lane| operations[lane]);
         if signal == Signal::Test {
             done &= results.lanes_where(|passed| passed == 1);
             if done != mask && warp.tries < PATIENCE {
                 (warp.tries, warp.time) = (warp.tries + 1, warp.time.max(self.latest));
+                warp.awaits_cluster = self.program.uses_cluster;
                 self.tracer.executed += TRY_INSTRUCTIONS;
                 return self.check_deadline(op, warp, mask, NEVER_ENDS).map(|()| false);
             }
@@ -115,7 +136,11 @@ impl Machine<'_, '_> {
         op.writes.iter().for_each(|&slot| warp.registers[slot as usize].assign(mask, &results));
         while let Some(operation) = ones(done).next().map(|first| operations[first]) {
             let alike = ones(done).filter(|&lane| operations[lane] == operation).map(|lane| 1 << lane).sum();
-            let outcome = Outcome::Control(Operation::Mbarrier(operation));
+            let outcome = if is_remote {
+                Outcome::InCluster(operation)
+            } else {
+                Outcome::Control(Operation::Mbarrier(operation))
+            };
             self.tracer.record(at, outcome, alike, &Operand::Lanes(addresses.0))?;
             done &= !alike;
         }

@@ -1,6 +1,6 @@
 //! Brings blocks that run at once into the rising order of a trace.
 
-use std::collections::VecDeque;
+use hashbrown::HashMap;
 
 use crate::{
     Result,
@@ -9,48 +9,42 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Order {
-    /// The first block that has started and not ended. It is the writer's open one.
-    open: Option<u64>,
-    /// Those that started after it, and whether each has ended.
-    later: VecDeque<(Streams, bool)>,
+    /// The first block that has not ended. Once it has started, it is the writer's open one.
+    first: u64,
+    /// The later ones that have started, and whether each has ended.
+    later: HashMap<u64, (Streams, bool)>,
 }
 
 impl Order {
-    /// Blocks start in rising order.
+    /// Block 0 starts first.
     pub(super) fn start(&mut self, writer: &mut KernelWriter, block: u64) -> Result<()> {
-        if self.open.is_some() {
-            self.later.push_back((writer.streams(), false));
-            return Ok(());
+        if block == self.first {
+            return writer.begin_block(block);
         }
-        self.open = Some(block);
-        writer.begin_block(block)
-    }
-
-    fn entry(&mut self, block: u64) -> Option<&mut (Streams, bool)> {
-        self.later.get_mut(block.checked_sub(self.open? + 1)? as usize)
+        self.later.insert(block, (writer.streams(), false));
+        Ok(())
     }
 
     /// Sends records to `block` from now on. A second call undoes that.
     pub(super) fn switch(&mut self, writer: &mut KernelWriter, block: u64) {
-        if let Some((streams, _)) = self.entry(block) {
+        if let Some((streams, _)) = self.later.get_mut(&block) {
             writer.swap_streams(streams);
         }
     }
 
-    pub(super) fn end(&mut self, writer: &mut KernelWriter, mut block: u64) -> Result<()> {
-        if let Some((_, has_ended)) = self.entry(block) {
+    pub(super) fn end(&mut self, writer: &mut KernelWriter, block: u64) -> Result<()> {
+        if let Some((_, has_ended)) = self.later.get_mut(&block) {
             *has_ended = true;
             return Ok(());
         }
-        self.open = None;
-        while let Some((mut streams, has_ended)) = self.later.pop_front() {
-            block += 1;
-            writer.begin_block(block)?;
+        self.first += 1;
+        while let Some((mut streams, has_ended)) = self.later.remove(&self.first) {
+            writer.begin_block(self.first)?;
             writer.swap_streams(&mut streams);
             if !has_ended {
-                self.open = Some(block);
                 break;
             }
+            self.first += 1;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use crate::{
         code::{Action, Op, Program, special},
         memory, policy,
         rows::{Lanewise, Row, Slot, truths},
+        services::Trap,
     },
     trace::{L2Policy, LANES, Launch, Operand, Operation},
 };
@@ -17,6 +18,8 @@ const TURN_ROUNDS: u32 = 1 << 12;
 /// The time that an atomic takes to get to L2 or back, and to shared memory, in instructions.
 const TRIP_TO_L2: u64 = 128;
 const TRIP_TO_SHARED: u64 = 8;
+/// About what one round of a loop that waits for the clock takes on a GPU.
+const CLOCK_READING_CYCLES: u64 = 32;
 
 /// What a path waits for. Paths that meet wait for the lesser.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +61,8 @@ pub(super) struct Warp {
     pub is_away: bool,
     /// It lets other blocks go first.
     pub awaits_blocks: bool,
+    /// It lets the other blocks of its cluster go first.
+    pub awaits_cluster: bool,
     /// Whether this round of a loop has polled global memory.
     pub glanced: bool,
     /// How often it has found an mbarrier's phase unfinished.
@@ -154,9 +159,10 @@ impl Warp {
     }
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     pub(super) fn run_warp(&mut self, warp: &mut Warp) -> Result<Pause> {
-        (warp.rounds, warp.is_away, warp.awaits_blocks) = (0, false, false);
+        (warp.rounds, warp.is_away) = (0, false);
+        (warp.awaits_blocks, warp.awaits_cluster) = (false, false);
         warp.paths.iter_mut().filter(|path| path.wait == Wait::Writer).for_each(|path| path.wait = Wait::Nothing);
         while warp.rounds < TURN_ROUNDS {
             if warp.paths.len() > 1 {
@@ -195,7 +201,7 @@ impl Machine<'_, '_> {
             let (at, op) = (path.next, &ops[path.next as usize]);
             let mask = warp.active(op, path.mask);
             if let Some(slopes) = &mut self.slopes {
-                slopes.follow(warp, (at as usize, op), [path.mask, mask], self.run.memory);
+                slopes.follow(warp, (at as usize, op), [path.mask, mask], &self.memory);
             }
             path.next += 1;
             match &op.action {
@@ -205,7 +211,10 @@ impl Machine<'_, '_> {
                 Action::Compute(function, _) => function.apply(&mut warp.registers, op.writes[0], sources(op), mask),
                 Action::Access(access) => self.access(warp, at, access, mask)?,
                 Action::Exchange(_) if warp.awaits_lanes(op, mask) => (path.next, path.wait) = (at, Wait::Lanes),
-                Action::Exchange(_) => warp.exchange(&[(op, mask)]),
+                Action::Exchange(_) => {
+                    warp.exchange(&[(op, mask)]);
+                    self.block.ordering.converge(warp.number, warp.members(op, mask));
+                }
                 Action::Multiply(product) => self.multiply(warp, at, product, mask)?,
                 Action::Signal(signal) => {
                     if !self.signal(warp, at, *signal, mask)? {
@@ -222,14 +231,25 @@ impl Machine<'_, '_> {
                 Action::BulkCopy(operation, reduction) => {
                     self.bulk_copy(warp, at, *operation, reduction.as_ref(), mask)?
                 }
+                Action::TensorCopy(copy) => self.tensor_copy(warp, at, copy, mask)?,
+                Action::EditMap(field) => self.edit_map(warp, at, *field, mask),
+                Action::Service(service, call) => self.serve(warp, at, *service, call, mask)?,
+                Action::BlockFence => self.block.ordering.fence(warp.number, false),
                 Action::Mark(operation) => {
+                    if *operation == Operation::Fence {
+                        self.block.ordering.fence(warp.number, true);
+                    }
                     // After an acquire, even a plain load sees what others wrote.
                     self.glances = self.glances.saturating_add((*operation == Operation::Invalidate).into());
                     self.tracer.record(at, Outcome::Control(*operation), mask, &Operand::None)?
                 }
-                Action::Clock => warp.registers[op.writes[0] as usize].assign(mask, &Row::splat(self.tracer.executed)),
+                Action::Clock => {
+                    self.clock_readings += 1;
+                    let cycles = self.tracer.executed + CLOCK_READING_CYCLES * self.clock_readings;
+                    warp.registers[op.writes[0] as usize].assign(mask, &Row::splat(cycles));
+                }
                 Action::Order | Action::Label(_) => {}
-                Action::Trap => return Err(self.trapped(warp, op, mask)),
+                Action::Trap => return Err(self.trap(warp, op, mask, Trap::Plain, "traps")),
                 _ => {
                     self.transfer(warp, &mut path, at, mask)?;
                     if path.mask == 0 {
@@ -283,7 +303,7 @@ impl Machine<'_, '_> {
                 path.mask = 0;
                 return self.tracer.exit(at, mask, warp.paths.is_empty());
             }
-            Action::Barrier { .. } => {
+            Action::Barrier { .. } | Action::ClusterBarrier { .. } => {
                 (path.next, path.wait) = (at, Wait::Barrier);
                 return self.tracer.pass(at);
             }
@@ -293,7 +313,7 @@ impl Machine<'_, '_> {
                 if polled != 0 && std::mem::replace(&mut path.polled, polled) == polled {
                     // Every other warp runs before it asks again, so few of its tries are in the trace.
                     (path.wait, warp.time) = (Wait::Writer, warp.time.max(self.latest));
-                    warp.awaits_blocks = warp.glanced;
+                    (warp.awaits_blocks, warp.awaits_cluster) = (warp.glanced, self.program.uses_cluster);
                     self.has_waited |= warp.glanced;
                     self.stall.vain_polls += u64::from(warp.glanced);
                 }

@@ -4,12 +4,12 @@ use hashbrown::HashSet;
 
 use crate::{
     source::ptx::{
-        code::{AccessKind, Action, Op, Program},
+        code::{AccessKind, Action, Op, Program, Service},
         optimise::index,
         rows::Slot,
         syntax::Position,
     },
-    trace::Space,
+    trace::{Operation, Space},
 };
 
 /// Says for each operation whether its result steers.
@@ -18,7 +18,9 @@ pub(crate) struct Steering(Vec<bool>);
 /// The registers by which an operation itself changes the trace, or the way that its lanes take. An address is first.
 pub(super) fn steering_inputs(op: &Op) -> Vec<Slot> {
     let (reads, others): (&[Slot], [Option<Slot>; 2]) = match &op.action {
-        Action::Compute(..) | Action::Order | Action::Label(_) | Action::Clock => return Vec::new(),
+        Action::Compute(..) | Action::Order | Action::BlockFence | Action::Label(_) | Action::Clock => {
+            return Vec::new();
+        }
         Action::Access(access) if !access.is_traced => return Vec::new(),
         Action::Access(access) if matches!(access.kind, AccessKind::Copy) => (&op.reads, [None; 2]),
         Action::Access(_) | Action::Exchange(_) | Action::Switch(_) | Action::Call(_) => (&op.reads[..1], [None; 2]),
@@ -55,8 +57,27 @@ fn run_starts(ops: &[Op]) -> Vec<usize> {
 }
 
 impl Steering {
+    /// Fails with what keeps one block from standing for another, and its place.
+    pub(crate) fn of(program: &Program) -> Result<Self, (&'static str, Position)> {
+        let hindrance = |op: &Op| match &op.action {
+            Action::Service(Service::FailAssertion, _) => None,
+            Action::Service(..) => Some("the kernel calls the device's runtime at"),
+            Action::TensorCopy(_) | Action::EditMap(_) => Some("the kernel uses a tensor map at"),
+            Action::Access(access) if matches!(access.kind, AccessKind::Texture(_)) => {
+                Some("the kernel reads a texture at")
+            }
+            Action::BulkCopy(Operation::BulkClusterCopy, _) => Some("a cluster's blocks work together until"),
+            Action::Exit if program.uses_cluster => Some("a cluster's blocks work together until"),
+            _ => None,
+        };
+        if let Some(found) = program.ops.iter().find_map(|op| Some((hindrance(op)?, op.position))) {
+            return Err(found);
+        }
+        Self::find(program).map_err(|position| ("an address or a branch depends on a value from", position))
+    }
+
     /// Fails with the place of a result that steers and that may depend on what any block has written.
-    pub(crate) fn of(Program { ops, functions, .. }: &Program) -> Result<Self, Position> {
+    fn find(Program { ops, functions, .. }: &Program) -> Result<Self, Position> {
         // The values that a loop polls decide when its lanes give way to others, even if no branch depends on them.
         let may_be_polled = |op: &&Op| op.access().is_some_and(|access| access.is_ordered) && !op.writes.is_empty();
         let has_polling = ops.iter().any(|op| matches!(op.action, Action::Repeat { polls: true, .. }));

@@ -150,9 +150,10 @@ fn multiply(warp: &mut Warp, op: &Op, product: &Product, shared: &[u8], reached:
     true
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     pub(super) fn multiply(&mut self, warp: &mut Warp, at: u32, product: &Product, mask: u32) -> Result<()> {
         let op = &self.program.ops[at as usize];
+        self.block.ordering.converge(warp.number, u32::MAX);
         let mut reached = self.shared_reached as usize;
         if !multiply(warp, op, product, &self.block.shared, &mut reached) {
             return Err(self.stopped(

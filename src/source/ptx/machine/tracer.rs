@@ -2,11 +2,16 @@
 
 use hashbrown::HashMap;
 
+use super::{
+    Run,
+    audit::Audit,
+    journal::{Entry, Journal},
+};
 use crate::{
     Result,
     record::{extension::Region, step_builder::StepBuilder, stretches::Stretches},
     source::ptx::{
-        code::{Action, Change, Op, Program, Senders},
+        code::{Action, Change, Op, Senders},
         rows::Slot,
         syntax::Module,
     },
@@ -17,6 +22,7 @@ use crate::{
 };
 
 const INSTRUCTION_BYTES: u64 = 16;
+const MOST_JOURNAL_BYTES: usize = 512 << 20;
 
 /// How a stretch of code ends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +32,10 @@ pub(super) enum Outcome {
     Access(Space, Option<L2Policy>),
     Bulk(Operation, Option<L2Policy>),
     Control(Operation),
+    /// An arrival at an mbarrier that may be another block's.
+    InCluster(Mbarrier),
+    /// With its width.
+    Texel(u8),
     Swap(Space, SwapStep),
 }
 
@@ -38,17 +48,42 @@ pub(super) enum SwapStep {
     Check,
 }
 
+/// The operations that a warp ran since it was last heard of.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    /// In its block, and among those of all the blocks that run at once.
+    warp: u16,
+    seated_warp: u16,
+    from: u32,
+    /// The operation that ends it. If that is before `from`, it leaves one more record.
+    pub end: u32,
+    outcome: Outcome,
+}
+
+/// Follows the running warp through the code.
 pub(super) struct Tracer<'a, 'w> {
-    pub writer: KernelWriter<'w>,
+    pub sink: Sink<'a, 'w>,
     /// Operations so far, in all blocks.
     pub executed: u64,
     /// The running block's first warp, among those of all the blocks that run at once.
     pub first_warp: usize,
-    code: Code<'a>,
-    stretches: Stretches<Slot, Outcome>,
-    /// The running warp, and its first operation that is not folded yet.
+    /// The running warp, and its first operation that is in no stretch yet.
     warp: usize,
     from: u32,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
+pub(super) enum Sink<'a, 'w> {
+    Direct(Box<Recorder<'a, 'w>>),
+    Journal(Journal<'a>),
+}
+
+/// Takes what blocks did, in their order.
+pub(super) struct Recorder<'a, 'w> {
+    pub writer: KernelWriter<'w>,
+    pub audit: Audit<'a>,
+    code: Code<'a>,
+    stretches: Stretches<Slot, Outcome>,
 }
 
 struct Code<'a> {
@@ -66,32 +101,42 @@ fn leaves_record(op: &Op) -> bool {
     use Action::*;
     matches!(
         op.action,
-        Barrier { .. } | Signal(_) | BulkCopy(..) | Mark(_) | Branch { .. } | Predicated | Switch(_) | Exit
+        Barrier { .. }
+            | ClusterBarrier { .. }
+            | Signal(_)
+            | BulkCopy(..)
+            | TensorCopy(_)
+            | Mark(_)
+            | Branch { .. }
+            | Predicated
+            | Switch(_)
+            | Exit
     ) || matches!(&op.action, Multiply(product) if product.is_asynchronous)
         || op.access().is_some_and(|access| access.is_traced)
 }
 
 impl<'a, 'w> Tracer<'a, 'w> {
-    pub(super) fn new(program: &'a Program, module: &'a Module, writer: KernelWriter<'w>, warps: usize) -> Self {
-        let size =
-            |op: &Op| op.cost.iter().map(|&(_, count)| u64::from(count)).sum::<u64>().max(leaves_record(op).into());
-        let addresses =
-            program.ops.iter().scan(0, |next, op| Some(std::mem::replace(next, *next + INSTRUCTION_BYTES * size(op))));
-        Self {
-            writer,
-            executed: 0,
-            first_warp: 0,
-            code: Code {
-                ops: &program.ops,
-                module,
-                addresses: addresses.collect(),
-                spare: program.slots as Slot,
-                op_of: HashMap::new(),
-            },
-            stretches: Stretches::new(StepBuilder::with_registers(program.slots + 1), program.ops.len(), warps),
-            warp: 0,
-            from: 0,
+    pub(super) fn new(sink: Sink<'a, 'w>) -> Self {
+        Self { sink, executed: 0, first_warp: 0, warp: 0, from: 0 }
+    }
+
+    /// For work that is never given to other threads.
+    pub(super) fn recorder(&mut self) -> &mut Recorder<'a, 'w> {
+        let Sink::Direct(recorder) = &mut self.sink else { unreachable!("only independent blocks have a journal") };
+        recorder
+    }
+
+    /// Whether its journal has grown so large that its blocks had better run in their turn.
+    pub(super) fn has_overflowed(&self) -> bool {
+        matches!(&self.sink, Sink::Journal(journal) if journal.bytes() > MOST_JOURNAL_BYTES)
+    }
+
+    pub(super) fn begin_block(&mut self, block: u64) -> Result<()> {
+        match &mut self.sink {
+            Sink::Direct(recorder) => recorder.writer.begin_block(block)?,
+            Sink::Journal(journal) => journal.entries.push(Entry::BeginBlock(block)),
         }
+        Ok(())
     }
 
     /// A warp goes on at `from`. What it ran before has been passed or recorded.
@@ -103,63 +148,103 @@ impl<'a, 'w> Tracer<'a, 'w> {
     /// The warp ran the operations before `end`.
     #[inline]
     pub(super) fn pass(&mut self, end: u32) -> Result<()> {
-        if self.from >= end {
-            return Ok(());
-        }
-        let site = self.advance(end, Outcome::Passed)?;
-        self.from = end;
-        site.map_or(Ok(()), |site| self.writer.record(self.warp, site, 0, &Operand::None))
+        if self.from >= end { Ok(()) } else { self.record(end, Outcome::Passed, 0, &Operand::None) }
     }
 
     /// The warp ran up to the operation at `at`, which leaves a record, or one more.
     #[inline]
     pub(super) fn record(&mut self, at: u32, outcome: Outcome, mask: u32, operand: &Operand) -> Result<()> {
-        self.record_with(at, outcome, |writer, warp, site| writer.record(warp, site, mask, operand))
+        let stretch = self.advance(at, outcome);
+        match &mut self.sink {
+            Sink::Direct(recorder) => recorder.record(stretch, mask, operand)?,
+            Sink::Journal(journal) => {
+                let operand = (!matches!(operand, Operand::None)).then(|| Box::new(operand.clone()));
+                journal.entries.push(Entry::Record(stretch, mask, operand));
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
     pub(super) fn record_lanes(&mut self, at: u32, outcome: Outcome, base: u64, lanes: &Lanes) -> Result<()> {
-        self.record_with(at, outcome, |writer, warp, site| writer.record_lanes(warp, site, base, lanes))
+        let stretch = self.advance(at, outcome);
+        match &mut self.sink {
+            Sink::Direct(recorder) => recorder.record_lanes(stretch, base, lanes)?,
+            Sink::Journal(journal) => journal.add_lanes(stretch, base, lanes),
+        }
+        Ok(())
+    }
+
+    pub(super) fn exit(&mut self, at: u32, mask: u32, ends_warp: bool) -> Result<()> {
+        self.record(at, Outcome::Control(Operation::Exit), mask, &Operand::None)?;
+        match &mut self.sink {
+            Sink::Direct(recorder) if ends_warp => recorder.end_warp(self.first_warp + self.warp),
+            Sink::Journal(journal) if ends_warp => journal.entries.push(Entry::EndWarp(self.warp)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, end: u32, outcome: Outcome) -> Stretch {
+        let own = u32::from(outcome != Outcome::Passed);
+        let from = std::mem::replace(&mut self.from, end + own);
+        self.executed += u64::from(end.saturating_sub(from) + own);
+        Stretch { warp: self.warp as u16, seated_warp: (self.first_warp + self.warp) as u16, from, end, outcome }
+    }
+}
+
+impl<'a, 'w> Recorder<'a, 'w> {
+    pub(super) fn new(run: &Run<'a>, writer: KernelWriter<'w>, audit: Audit<'a>) -> Self {
+        let (ops, slots, module) = (&run.program.ops, run.program.slots, run.module);
+        let size =
+            |op: &Op| op.cost.iter().map(|&(_, count)| u64::from(count)).sum::<u64>().max(leaves_record(op).into());
+        let addresses =
+            ops.iter().scan(0, |next, op| Some(std::mem::replace(next, *next + INSTRUCTION_BYTES * size(op))));
+        let code = Code { ops, module, addresses: addresses.collect(), spare: slots as Slot, op_of: HashMap::new() };
+        let warps = run.seats() * run.launch.warps();
+        Self {
+            writer,
+            audit,
+            code,
+            stretches: Stretches::new(StepBuilder::with_registers(slots + 1), ops.len(), warps),
+        }
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, stretch: Stretch, mask: u32, operand: &Operand) -> Result<()> {
+        self.record_with(stretch, |writer, warp, site| writer.record(warp, site, mask, operand))
+    }
+
+    #[inline(always)]
+    pub(super) fn record_lanes(&mut self, stretch: Stretch, base: u64, lanes: &Lanes) -> Result<()> {
+        self.record_with(stretch, |writer, warp, site| writer.record_lanes(warp, site, base, lanes))
     }
 
     #[inline(always)]
     fn record_with(
         &mut self,
-        at: u32,
-        outcome: Outcome,
+        Stretch { warp, seated_warp, from, end, outcome }: Stretch,
         write: impl FnOnce(&mut KernelWriter, usize, Site) -> Result<()>,
     ) -> Result<()> {
-        let (site, is_repeat) = (self.advance(at, outcome)?, self.from > at);
-        site.map_or(Ok(()), |site| write(&mut self.writer, self.warp, site))?;
-        if is_repeat && !matches!(outcome, Outcome::Swap(..)) {
-            self.writer.uncount_instruction();
+        let Self { stretches, code, writer, .. } = self;
+        let fold = |step_builder: &mut _, stretch| code.fold(step_builder, writer, stretch);
+        let site = stretches.advance(seated_warp.into(), (from, end, outcome), fold)?;
+        site.map_or(Ok(()), |site| write(writer, warp.into(), site))?;
+        if from > end && !matches!(outcome, Outcome::Swap(..)) {
+            writer.uncount_instruction();
         }
-        (self.from, self.executed) = (at + 1, self.executed + 1);
         Ok(())
+    }
+
+    pub(super) fn end_warp(&mut self, seated_warp: usize) {
+        self.stretches.end_warp(seated_warp);
     }
 
     /// The block that has ended stands for those of `region`.
     pub(super) fn extend_block(&mut self, region: &Region) {
         let slopes = self.code.op_of.iter().map(|(&instruction, &at)| (instruction, region.slope_of(at as usize)));
         self.writer.extend_block(region.lengths(), slopes);
-    }
-
-    pub(super) fn exit(&mut self, at: u32, mask: u32, ends_warp: bool) -> Result<()> {
-        self.record(at, Outcome::Control(Operation::Exit), mask, &Operand::None)?;
-        if ends_warp {
-            self.stretches.end_warp(self.first_warp + self.warp);
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, end: u32, outcome: Outcome) -> Result<Option<Site>> {
-        let stretch = (self.from, end, outcome);
-        self.executed += u64::from(end.saturating_sub(self.from));
-        let Self { stretches, code, writer, warp, first_warp, .. } = self;
-        stretches.advance(*first_warp + *warp, stretch, move |step_builder, stretch| {
-            code.fold(step_builder, writer, stretch)
-        })
     }
 }
 
@@ -245,13 +330,19 @@ impl Code<'_> {
             (Outcome::Control(operation @ Operation::Mbarrier(_)), _) => {
                 Instruction::access(operation, Space::Shared, Mbarrier::BYTES)
             }
+            (Outcome::InCluster(arrival), _) => {
+                Instruction::access(Operation::Mbarrier(arrival), Space::Cluster, Mbarrier::BYTES)
+            }
+            (Outcome::Texel(width), Some(access)) => {
+                Instruction { hints: access.hints, ..Instruction::access(Operation::Load, Space::Global, width) }
+            }
             (Outcome::Control(operation) | Outcome::Bulk(operation, _), _) => Instruction::control(operation),
             _ => Instruction::control(Operation::Nothing),
         };
         if let Outcome::Access(_, Some(policy)) | Outcome::Bulk(_, Some(policy)) = outcome {
             instruction.hints.l2_policy = Some(policy);
         }
-        if instruction.space == Space::Shared {
+        if matches!(instruction.space, Space::Shared | Space::Cluster) {
             instruction.hints = Hints::default();
         }
         let (file, line) = self.module.source(op.position);

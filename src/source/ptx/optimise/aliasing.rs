@@ -28,7 +28,8 @@ impl Op<'_> {
         let Some(earlier) = self.access() else { return !self.only_computes() };
         match earlier.kind {
             _ if earlier.is_ordered && (later.is_ordered || !earlier.is_load()) => !later.hints.read_only,
-            AccessKind::Load | AccessKind::MatrixLoad { .. } | AccessKind::Prefetch | AccessKind::Copy => false,
+            AccessKind::Prefetch | AccessKind::Copy => false,
+            _ if earlier.is_load() => false,
             _ => !later.hints.read_only && (later.is_ordered || self.may_overlap(load)),
         }
     }

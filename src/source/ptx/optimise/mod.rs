@@ -7,6 +7,7 @@ mod branches;
 mod hoist;
 mod invariants;
 mod layout;
+mod peeks;
 mod places;
 mod prune;
 mod repeats;
@@ -55,6 +56,7 @@ pub(crate) fn assemble<'a>(mut program: Program<'a>, bodies: Vec<Vec<Op<'a>>>, f
     let lines = facts.code.map(places::Lines::of);
     for (position, (function, ops)) in program.functions.iter_mut().zip(bodies).enumerate() {
         let mut ops = prune::remove_unused(ops);
+        peeks::mark(&mut ops);
         prune::fuse_costs(&mut ops, &constants);
         if facts.is_optimised {
             ops = aggregate::aggregate(ops, &constants, &mut program.slots, facts.architecture);

@@ -122,6 +122,7 @@ fn join(run: &mut [Option<Op>], parts: &[Member], start: u32, width: u32, slots:
     // A word that nothing asked for may lie outside the variable.
     (access.elements, access.variable) =
         ((width / size) as u8, access.variable.filter(|_| covered == width && is_one_variable));
+    access.gap = registers.iter().position(Option::is_none).map(|missing| missing as u8 * size as u8);
     let registers = registers.into_iter().map(|slot| slot.unwrap_or_else(|| new_slot(slots)));
     match loads {
         true => joined.writes = registers.collect(),

@@ -41,9 +41,11 @@ impl Parser<'_> {
                 self.error("this is no PTX, which starts with .version; CUDA source needs a name that ends in .cu")
             );
         }
+        let mut stated_linkage = None;
         while !self.token.text.is_empty() {
+            let linkage = stated_linkage.take();
             match self.token.text {
-                ".visible" | ".extern" | ".weak" | ".common" => _ = self.advance(),
+                ".visible" | ".extern" | ".weak" | ".common" => stated_linkage = Some(self.advance()),
                 ".version" => _ = (self.advance(), self.advance()),
                 ".target" => {
                     self.advance();
@@ -71,10 +73,19 @@ impl Parser<'_> {
                 }
                 ".entry" | ".func" => {
                     let function = self.function()?;
+                    self.module
+                        .internal
+                        .extend((linkage.is_none() && !function.is_kernel).then(|| function.name.clone()));
                     self.module.functions.push(function);
                 }
                 _ => {
                     let variables = self.variables()?;
+                    let names = variables.iter().map(|variable| variable.name.clone());
+                    match linkage {
+                        None => self.module.internal.extend(names),
+                        Some(".extern") => self.module.external.extend(names),
+                        Some(_) => {}
+                    }
                     self.module.variables.extend(variables);
                 }
             }

@@ -3,10 +3,11 @@
 mod declarations;
 mod expressions;
 mod lexer;
+mod link;
 mod parser;
 mod statements;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::types::Type;
 use crate::{Error, Result, base::text::file_name};
@@ -24,6 +25,9 @@ pub(crate) struct Module {
     pub functions: Vec<Function>,
     /// Each is a further name, and the function that it stands for.
     pub aliases: Vec<(String, String)>,
+    /// The names that other files cannot see, and the variables that another file defines.
+    pub internal: HashSet<String>,
+    pub external: HashSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,6 +141,18 @@ impl Module {
             (false, false) => format!("{path}:{line}"),
         };
         Error::input(format!("{place}: {message}"))
+    }
+}
+
+impl Function {
+    /// Where each parameter starts in a launch's buffer, and where the last one ends.
+    pub(crate) fn parameter_offsets(&self) -> (Vec<u64>, u64) {
+        let mut end = 0u64;
+        let place = |parameter: &Variable| {
+            end = end.next_multiple_of(parameter.alignment) + parameter.bytes;
+            end - parameter.bytes
+        };
+        (self.parameters.iter().map(place).collect(), end)
     }
 }
 

@@ -3,13 +3,13 @@
 use super::PathRecorder;
 use crate::{
     Result,
+    record::tensor_map::{self, TensorMap},
     source::capture::{
         code::{
             Index, TensorCopy,
             registers::{Registers, Source},
         },
         event::Event,
-        tensor_map::{self, TensorMap},
     },
     trace::{BulkCopy, ClusterAddress, LANES, Operand, Operation, Rows},
 };

@@ -1,0 +1,48 @@
+//! Finds the plain loads that only look at a word before an atomic updates it, so that they are not taken for races.
+
+use hashbrown::HashSet;
+
+use super::prune::index;
+use crate::source::ptx::code::{AccessKind, Action, Algebra, Change, Op};
+
+/// Such a load has the address of a later atomic, or gives a compare-and-swap the value to expect.
+pub(super) fn mark(ops: &mut [Op]) {
+    let is_atomic = |op: &Op| op.access().is_some_and(|access| access.atomic().is_some());
+    if !ops.iter().any(is_atomic) {
+        return;
+    }
+    let writers = index(ops, |op| op.writes.iter().copied());
+    let writers_of = |slot| writers.get(&slot).map_or(&[][..], Vec::as_slice);
+    let address = |op: &Op| {
+        let unconverted = match writers_of(op.reads[0]) {
+            &[only] if ops[only].algebra() == Some(Algebra::Move) => ops[only].reads[0],
+            _ => op.reads[0],
+        };
+        (unconverted, op.access().map(|access| access.offset))
+    };
+    let (mut peeks, mut updated, mut expected) = (HashSet::new(), HashSet::new(), Vec::new());
+    for (at, op) in ops.iter().enumerate().rev() {
+        match op.access().map(|access| &access.kind) {
+            Some(AccessKind::Atomic(atomic)) => {
+                updated.insert(address(op));
+                expected.extend((atomic.change == Change::CompareAndSwap).then_some(op.reads[1]));
+            }
+            Some(AccessKind::Load) if updated.contains(&address(op)) => _ = peeks.insert(at),
+            _ => {}
+        }
+    }
+    let mut followed = HashSet::new();
+    while let Some(slot) = expected.pop() {
+        for &at in writers_of(slot).iter().filter(|&&at| followed.insert(at)) {
+            match ops[at].action {
+                Action::Compute(..) => expected.extend(&ops[at].reads),
+                _ => _ = peeks.insert(at),
+            }
+        }
+    }
+    for at in peeks {
+        if let Action::Access(access) = &mut ops[at].action {
+            access.is_peek = access.is_load();
+        }
+    }
+}
