@@ -9,7 +9,8 @@ struct Format {
     explicit Format(const cudaChannelFormatDesc& given)
         : kind(given.f), channels(given.w ? 4 : given.y ? 2 : 1), bits(given.x) {
         if (kind > cudaChannelFormatKindNone) lacking_feature("a planar, packed or block-compressed texture format");
-        bool is_even = given.y == (channels > 1 ? bits : 0) && given.z == given.w && given.w == (channels > 2 ? bits : 0);
+        int second = channels > 1 ? bits : 0, rest = channels > 2 ? bits : 0;
+        bool is_even = given.y == second && given.z == rest && given.w == rest;
         bool is_known = bits == 32 || bits == 16 || (bits == 8 && kind != cudaChannelFormatKindFloat);
         require(is_even && is_known && kind != cudaChannelFormatKindNone, cudaErrorInvalidChannelDescriptor);
     }
@@ -33,7 +34,8 @@ struct Array : Handled<Array> {
     static cudaExtent checked(cudaExtent extent, unsigned flags) {
         if (flags & (cudaArraySparse | cudaArrayDeferredMapping)) lacking_feature("a sparse or unmapped CUDA array");
         require(extent.width > 0 && (flags & cudaArrayLayered ? extent.depth > 0 : extent.height > 0 || !extent.depth));
-        if (flags & cudaArrayCubemap) require(extent.width == extent.height && extent.depth > 0 && extent.depth % 6 == 0);
+        if (flags & cudaArrayCubemap)
+            require(extent.width == extent.height && extent.depth > 0 && extent.depth % 6 == 0);
         return extent;
     }
 };

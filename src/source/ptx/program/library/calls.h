@@ -84,7 +84,8 @@ struct Outside {
 // The driver has the runtime's codes, but for those between 9 and 99.
 inline CUresult driver_error(cudaError_t code) {
     if (code == cudaErrorInvalidDeviceFunction) return CUDA_ERROR_INVALID_HANDLE;
-    return code >= cudaErrorInvalidConfiguration && code < cudaErrorNoDevice ? CUDA_ERROR_INVALID_VALUE : CUresult(code);
+    if (code >= cudaErrorInvalidConfiguration && code < cudaErrorNoDevice) return CUDA_ERROR_INVALID_VALUE;
+    return CUresult(code);
 }
 
 #define DEFINE_CALL(Code, error, inside, name, parameters, ...) \

@@ -48,7 +48,8 @@ DRIVER(cuDevicePrimaryCtxRelease, (CUdevice device),
        require_device(device), require(primary_context().retained > 0, cudaErrorDeviceUninitialized);
        primary_context().retained--, flush_output())
 DRIVER(cuDevicePrimaryCtxReset, (CUdevice device), require_device(device), reset_device())
-DRIVER(cuDevicePrimaryCtxSetFlags, (CUdevice device, unsigned flags), require_device(device); primary_context().flags = flags)
+DRIVER(cuDevicePrimaryCtxSetFlags, (CUdevice device, unsigned flags),
+       require_device(device); primary_context().flags = flags)
 DRIVER(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned* flags, int* is_active),
        require_device(device);
        at(flags) = primary_context().flags;

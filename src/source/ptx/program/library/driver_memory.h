@@ -49,7 +49,8 @@ SAME(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute which, void*
 SAME(cuMemPoolSetAttribute, (CUmemoryPool pool, CUmemPool_attribute which, void* value),
      cudaMemPoolSetAttribute(pool, as(which), value))
 DRIVER(cuIpcGetMemHandle, (CUipcMemHandle* to, CUdeviceptr address), Exported::write(&(at(to) = {}), as(address)))
-DRIVER(cuIpcOpenMemHandle, (CUdeviceptr* to, CUipcMemHandle handle, unsigned), at(to) = uint64_t(Exported::open(&handle)))
+DRIVER(cuIpcOpenMemHandle, (CUdeviceptr* to, CUipcMemHandle handle, unsigned),
+       at(to) = uint64_t(Exported::open(&handle)))
 SAME(cuIpcCloseMemHandle, (CUdeviceptr address), cudaIpcCloseMemHandle(as(address)))
 DRIVER(cuMemGetAddressRange, (CUdeviceptr* start, size_t* bytes, CUdeviceptr address),
        Allocation* one = the<Memory>().find(as(address));
@@ -85,7 +86,8 @@ inline Parameters3D solid(const CUDA_MEMCPY3D& p) {
 DRIVER_COPY(cuMemcpy, (CUdeviceptr to, CUdeviceptr from, size_t bytes), linear(as(to), as(from), bytes))
 DRIVER_COPY(cuMemcpyHtoD, (CUdeviceptr to, const void* from, size_t bytes),
             linear(as(to), from, bytes, cudaMemcpyHostToDevice))
-DRIVER_COPY(cuMemcpyDtoH, (void* to, CUdeviceptr from, size_t bytes), linear(to, as(from), bytes, cudaMemcpyDeviceToHost))
+DRIVER_COPY(cuMemcpyDtoH, (void* to, CUdeviceptr from, size_t bytes),
+            linear(to, as(from), bytes, cudaMemcpyDeviceToHost))
 DRIVER_COPY(cuMemcpyDtoD, (CUdeviceptr to, CUdeviceptr from, size_t bytes),
             linear(as(to), as(from), bytes, cudaMemcpyDeviceToDevice))
 DRIVER_COPY(cuMemcpyHtoA, (CUarray to, size_t x, const void* from, size_t bytes),

@@ -5,14 +5,14 @@
 
 // Nothing is compiled, so the logs are empty and it takes no time.
 inline void answer_options(unsigned count, const CUjit_option* options, void** values) {
-    size_t info_bytes = 0, error_bytes = 0;
+    unsigned info_bytes = 0, error_bytes = 0;
     for (unsigned i = 0; i < count; i++) {
-        if (options[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES) info_bytes = unsigned(uint64_t(std::exchange(values[i], {})));
-        if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) error_bytes = unsigned(uint64_t(std::exchange(values[i], {})));
+        if (options[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES) info_bytes = uint64_t(std::exchange(values[i], {}));
+        if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) error_bytes = uint64_t(std::exchange(values[i], {}));
         if (options[i] == CU_JIT_WALL_TIME) values[i] = nullptr;
     }
     for (unsigned i = 0; i < count; i++)
-        if ((options[i] == CU_JIT_INFO_LOG_BUFFER && info_bytes) || (options[i] == CU_JIT_ERROR_LOG_BUFFER && error_bytes))
+        if (options[i] == CU_JIT_INFO_LOG_BUFFER ? info_bytes : options[i] == CU_JIT_ERROR_LOG_BUFFER && error_bytes)
             tell(static_cast<char*>(values[i]), 0);
 }
 
@@ -48,7 +48,8 @@ inline cudaLaunchConfig_t runtime_form(const CUlaunchConfig& c) {
 }
 
 // The largest block among those that put the most threads on an SM.
-inline void suggest_block(int* grid, int* block, Kernel& kernel, CUoccupancyB2DSize shared_for, size_t shared, int limit) {
+inline void suggest_block(int* grid, int* block, Kernel& kernel, CUoccupancyB2DSize shared_for, size_t shared,
+                          int limit) {
     int most = kernel.load().attributes.maxThreadsPerBlock, best = 0;
     if (limit > 0) most = std::min(most, limit);
     at(grid) = at(block) = 0;
@@ -89,7 +90,8 @@ DRIVER(cuKernelGetFunction, (CUfunction* to, CUkernel kernel), at(to) = Kernel::
 DRIVER(cuLinkCreate, (unsigned count, CUjit_option* options, void** values, CUlinkState* to),
        answer_options(count, options, values), at(to) = *new Linker)
 DRIVER(cuLinkAddData,
-       (CUlinkState linker, CUjitInputType type, void* code, size_t bytes, const char*, unsigned, CUjit_option*, void**),
+       (CUlinkState linker, CUjitInputType type, void* code, size_t bytes, const char*, unsigned,
+        CUjit_option*, void**),
        Linker::of(linker).add(type, {&at(static_cast<char*>(code)), bytes}))
 DRIVER(cuLinkAddFile, (CUlinkState linker, CUjitInputType type, const char* path, unsigned, CUjit_option*, void**),
        Linker::of(linker).add(type, read_file(path)))

@@ -21,8 +21,10 @@ DRIVER_STREAMED(cuStreamGetCtx, (CUstream stream, CUcontext* to),
 DRIVER_STREAMED(cuStreamGetCtx_v2, (CUstream stream, CUcontext* to, CUgreenCtx* green),
                 tell(green, nullptr), check(cuStreamGetCtx(stream, to)))
 #endif
-SAME_STREAMED(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), cudaStreamWaitEvent(stream, event, flags))
-SAME_STREAMED(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void* data), cudaLaunchHostFunc(stream, function, data))
+SAME_STREAMED(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
+              cudaStreamWaitEvent(stream, event, flags))
+SAME_STREAMED(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void* data),
+              cudaLaunchHostFunc(stream, function, data))
 DRIVER_STREAMED(cuStreamAddCallback, (CUstream stream, CUstreamCallback callback, void* data, unsigned),
                 call_back<CUstreamCallback, CUresult>(stream, callback, data))
 
@@ -35,7 +37,8 @@ SAME(cuEventSynchronize, (CUevent event), cudaEventSynchronize(event))
 SAME(cuEventQuery, (CUevent event), cudaEventQuery(event))
 SAME(cuEventElapsedTime, (float* to, CUevent start, CUevent end), cudaEventElapsedTime(to, start, end))
 
-SAME_STREAMED(cuStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode), cudaStreamBeginCapture(stream, as(mode)))
+SAME_STREAMED(cuStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode),
+              cudaStreamBeginCapture(stream, as(mode)))
 SAME_STREAMED(cuStreamEndCapture, (CUstream stream, CUgraph* to), cudaStreamEndCapture(stream, to))
 SAME_STREAMED(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus* to), cudaStreamIsCapturing(stream, as(to)))
 SAME(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode* mode), cudaThreadExchangeStreamCaptureMode(as(mode)))

@@ -25,7 +25,8 @@ inline std::string versioned_symbol(std::string_view name, int version) {
     return symbol ? symbol : "";
 }
 
-template <class Status> void find_entry_point(const char* name, void** to, int version, uint64_t flags, Status* status) {
+template <class Status>
+void find_entry_point(const char* name, void** to, int version, uint64_t flags, Status* status) {
     Dl_info self;
     dladdr(reinterpret_cast<void*>(&lacking_call), &self);
     static void* library = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);

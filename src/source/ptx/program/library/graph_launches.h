@@ -98,7 +98,8 @@ struct Executable : Handled<Executable, cudaErrorInvalidValue> {
 
     // Nodes are paired in the order in which they were added.
     cudaGraphExecUpdateResultInfo update(const Graph& other) {
-        if (other.nodes.size() != graph->nodes.size()) return {cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
+        if (other.nodes.size() != graph->nodes.size())
+            return {cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
         std::map<const Node*, Node*> partners;
         for (size_t i = 0; i < other.nodes.size(); i++) partners[other.nodes[i]] = graph->nodes[i];
         for (Node* node : other.nodes) {
@@ -133,7 +134,8 @@ RUNTIME(cudaGraphExecGetFlags, (cudaGraphExec_t graph, unsigned long long* to), 
 RUNTIME(cudaGraphExecUpdate, (cudaGraphExec_t graph, cudaGraph_t other, cudaGraphExecUpdateResultInfo* to),
         at(to) = Executable::of(graph).update(Graph::of(other));
         require(to->result == cudaGraphExecUpdateSuccess, cudaErrorGraphExecUpdateFailure))
-RUNTIME_STREAMED(cudaGraphUpload, (cudaGraphExec_t graph, cudaStream_t stream), Executable::of(graph), stream_of(stream))
+RUNTIME_STREAMED(cudaGraphUpload, (cudaGraphExec_t graph, cudaStream_t stream),
+                 Executable::of(graph), stream_of(stream))
 RUNTIME_STREAMED(cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream),
                  Executable::of(graph).launch(stream_of(stream)))
 RUNTIME(cudaGraphNodeSetEnabled, (cudaGraphExec_t graph, cudaGraphNode_t node, unsigned is_enabled),

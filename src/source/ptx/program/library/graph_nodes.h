@@ -139,7 +139,8 @@ RUNTIME(cudaGraphConditionalHandleCreate,
         set_condition(at(to) = memory->address, initial);
         Graph::of(graph).conditions.push_back({memory, initial, flags == cudaGraphCondAssignDefault}))
 
-RUNTIME(cudaGraphKernelNodeGetParams, (cudaGraphNode_t node, cudaKernelNodeParams* to), at(to) = kernel_parameters(node))
+RUNTIME(cudaGraphKernelNodeGetParams, (cudaGraphNode_t node, cudaKernelNodeParams* to),
+        at(to) = kernel_parameters(node))
 RUNTIME(cudaGraphMemcpyNodeGetParams, (cudaGraphNode_t node, Parameters3D* to),
         at(to) = work_of(node, cudaGraphNodeTypeMemcpy).copy)
 RUNTIME(cudaGraphMemsetNodeGetParams, (cudaGraphNode_t node, cudaMemsetParams* to),
@@ -156,9 +157,12 @@ RUNTIME(cudaGraphMemAllocNodeGetParams, (cudaGraphNode_t node, cudaMemAllocNodeP
 RUNTIME(cudaGraphMemFreeNodeGetParams, (cudaGraphNode_t node, void* to),
         at(static_cast<void**>(to)) = work_of(node, cudaGraphNodeTypeMemFree).freed)
 
-inline Attributes& node_attributes(cudaGraphNode_t node) { return work_of(node, cudaGraphNodeTypeKernel).launch.attributes; }
+inline Attributes& node_attributes(cudaGraphNode_t node) {
+    return work_of(node, cudaGraphNodeTypeKernel).launch.attributes;
+}
 
-RUNTIME(cudaGraphKernelNodeGetAttribute, (cudaGraphNode_t node, cudaKernelNodeAttrID which, cudaKernelNodeAttrValue* to),
+RUNTIME(cudaGraphKernelNodeGetAttribute,
+        (cudaGraphNode_t node, cudaKernelNodeAttrID which, cudaKernelNodeAttrValue* to),
         at(to) = attribute(node_attributes(node), which))
 RUNTIME(cudaGraphKernelNodeSetAttribute,
         (cudaGraphNode_t node, cudaKernelNodeAttrID which, const cudaKernelNodeAttrValue* value),

@@ -6,5 +6,5 @@ int lacking_call(const char* name);
 
 bool is_stub(const void* function);
 
-// The symbol that `cuda.h` makes of a call's name, such as cuMemAlloc_v2 of cuMemAlloc, or null if there is no such call.
+// The symbol that `cuda.h` makes of a call's name, such as cuMemAlloc_v2 of cuMemAlloc. Null for an unknown name.
 const char* symbol_of_call(const char* name);

@@ -86,8 +86,9 @@ inline Reply occupancy(Kernel& kernel, int threads, size_t shared_bytes, unsigne
     require(threads > 0);
     if (threads > loaded.attributes.maxThreadsPerBlock) return {};
     if (shared_bytes > size_t(loaded.attributes.maxDynamicSharedSizeBytes)) return {};
-    return ask(text(R"({"occupancy":{"kernel":%lu,"threads":%d,"shared_bytes":%zu,"cluster_blocks":%s}})", loaded.number,
-                    threads, shared_bytes, cluster_blocks ? text("%u", cluster_blocks).c_str() : "null"));
+    std::string cluster = cluster_blocks ? text("%u", cluster_blocks) : "null";
+    return ask(text(R"({"occupancy":{"kernel":%lu,"threads":%d,"shared_bytes":%zu,"cluster_blocks":%s}})",
+                    loaded.number, threads, shared_bytes, cluster.c_str()));
 }
 
 inline int active_clusters(Kernel& kernel, const cudaLaunchConfig_t& launch, unsigned blocks) {

@@ -64,8 +64,10 @@ inline void advise(const void* pointer, size_t bytes, cudaMemoryAdvise advice, L
     auto set = [&](int attribute, int value) { the<Hints>().set(pointer, bytes, attribute, value); };
     switch (advice) {
     case cudaMemAdviseSetReadMostly:
-    case cudaMemAdviseUnsetReadMostly: return set(cudaMemRangeAttributeReadMostly, advice == cudaMemAdviseSetReadMostly);
-    case cudaMemAdviseSetPreferredLocation: return set(cudaMemRangeAttributePreferredLocation, checked_processor(place));
+    case cudaMemAdviseUnsetReadMostly:
+        return set(cudaMemRangeAttributeReadMostly, advice == cudaMemAdviseSetReadMostly);
+    case cudaMemAdviseSetPreferredLocation:
+        return set(cudaMemRangeAttributePreferredLocation, checked_processor(place));
     case cudaMemAdviseUnsetPreferredLocation: return set(cudaMemRangeAttributePreferredLocation, cudaInvalidDeviceId);
     case cudaMemAdviseSetAccessedBy:
     case cudaMemAdviseUnsetAccessedBy:

@@ -7,7 +7,8 @@ inline void* allocate(size_t bytes, Allocation::Kind kind, unsigned flags = 0) {
     require_device(), refuse_unsafe_in_capture();
     if (bytes == 0) return nullptr;
     Memory& memory = the<Memory>();
-    return pointer_to((kind == Allocation::Device ? memory.on_device(bytes) : memory.on_host(bytes, kind, flags)).address);
+    Allocation& one = kind == Allocation::Device ? memory.on_device(bytes) : memory.on_host(bytes, kind, flags);
+    return pointer_to(one.address);
 }
 
 inline size_t product(size_t a, size_t b) {

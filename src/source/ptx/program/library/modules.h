@@ -28,7 +28,8 @@ inline Images images_at(const void* code) {
     else if (number_at(start, 4) == FATBINC_MAGIC) {
         auto& wrapper = *static_cast<const __fatBinC_Wrapper_t*>(code);
         // Device linking leaves no PTX in its result, but keeps what it was made from.
-        auto parts = wrapper.version == FATBINC_LINK_VERSION ? static_cast<void**>(wrapper.filename_or_fatbins) : nullptr;
+        void** parts = nullptr;
+        if (wrapper.version == FATBINC_LINK_VERSION) parts = static_cast<void**>(wrapper.filename_or_fatbins);
         for (; parts && *parts; parts++) images.push_back(images_at(*parts)[0]);
         if (images.empty()) images = images_at(wrapper.data);
     } else if (number_at(start, 4) == FAT_BINARY_MAGIC)
@@ -92,8 +93,9 @@ struct Module : Handled<Module> {
             variables += text("%s%s:%lu", variables.empty() ? "" : ",", quoted(one.name).c_str(), one.address);
         }
         std::string list = list_of(sizes.data(), sizes.size());
+        std::string call = text(R"({"load":{"sizes":%s,"managed":{%s}}})", list.c_str(), variables.c_str());
         try {
-            number = ask(text(R"({"load":{"sizes":%s,"managed":{%s}}})", list.c_str(), variables.c_str()), data)["module"];
+            number = ask(call, data)["module"];
         } catch (cudaError_t code) {
             fail(load_error = code);
         }
@@ -154,7 +156,8 @@ inline Kernel& kernel_of(const void* function) {
 }
 
 inline Allocation variable_of(const void* symbol) {
-    if (Allocation* one = the<Memory>().starting_at(symbol); one && one->kind == Allocation::ManagedVariable) return *one;
+    if (Allocation* one = the<Memory>().starting_at(symbol); one && one->kind == Allocation::ManagedVariable)
+        return *one;
     auto found = the<Symbols>().find(symbol);
     Module* module = found == the<Symbols>().end() ? nullptr : Module::find(found->second.module);
     require(module && !module->kernels.count(found->second.name), cudaErrorInvalidSymbol);

@@ -73,7 +73,8 @@ struct Capture : Handled<Capture> {
         for (Nodes left = origin->tails; !left.empty();) {
             Node* node = left.back();
             left.pop_back();
-            if (reached.insert(node).second) left.insert(left.end(), node->dependencies.begin(), node->dependencies.end());
+            if (reached.insert(node).second)
+                left.insert(left.end(), node->dependencies.begin(), node->dependencies.end());
         }
         for (Stream* stream : Stream::each())
             for (Node* tail : stream->tails)
@@ -87,7 +88,8 @@ inline thread_local cudaStreamCaptureMode thread_capture_mode = cudaStreamCaptur
 // For calls such as cudaMalloc, which a graph would not repeat.
 inline void refuse_unsafe_in_capture() {
     for (Capture* capture : Capture::each()) {
-        if (capture->mode == cudaStreamCaptureModeRelaxed || thread_capture_mode == cudaStreamCaptureModeRelaxed) continue;
+        if (capture->mode == cudaStreamCaptureModeRelaxed || thread_capture_mode == cudaStreamCaptureModeRelaxed)
+            continue;
         bool is_global = capture->mode == cudaStreamCaptureModeGlobal && thread_capture_mode == capture->mode;
         if (is_global || pthread_equal(capture->thread, pthread_self()))
             capture->invalidate(cudaErrorStreamCaptureUnsupported);
@@ -237,7 +239,8 @@ RUNTIME_STREAMED(cudaStreamGetId, (cudaStream_t stream, unsigned long long* to),
 RUNTIME_STREAMED(cudaStreamGetDevice, (cudaStream_t stream, int* to), stream_of(stream); at(to) = 0)
 RUNTIME_STREAMED(cudaStreamGetAttribute, (cudaStream_t stream, cudaStreamAttrID which, cudaStreamAttrValue* to),
                  at(to) = stream_of(stream).attributes[which])
-RUNTIME_STREAMED(cudaStreamSetAttribute, (cudaStream_t stream, cudaStreamAttrID which, const cudaStreamAttrValue* value),
+RUNTIME_STREAMED(cudaStreamSetAttribute,
+                 (cudaStream_t stream, cudaStreamAttrID which, const cudaStreamAttrValue* value),
                  stream_of(stream).attributes[which] = at(value))
 RUNTIME_STREAMED(cudaStreamCopyAttributes, (cudaStream_t to, cudaStream_t from),
                  stream_of(to).attributes = stream_of(from).attributes)
@@ -254,7 +257,8 @@ RUNTIME_STREAMED(cudaStreamAddCallback, (cudaStream_t stream, cudaStreamCallback
 RUNTIME(cudaEventCreate, (cudaEvent_t* to), at(to) = new_event(0))
 RUNTIME(cudaEventCreateWithFlags, (cudaEvent_t* to, unsigned flags), at(to) = new_event(flags))
 RUNTIME(cudaEventDestroy, (cudaEvent_t event), delete &Event::of(event))
-RUNTIME_STREAMED(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), record(Event::of(event), stream_of(stream), 0))
+RUNTIME_STREAMED(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream),
+                 record(Event::of(event), stream_of(stream), 0))
 RUNTIME_STREAMED(cudaEventRecordWithFlags, (cudaEvent_t event, cudaStream_t stream, unsigned flags),
                  record(Event::of(event), stream_of(stream), flags))
 RUNTIME(cudaEventSynchronize, (cudaEvent_t event), Event::of(event).await())

@@ -36,7 +36,8 @@ template <class Move> void for_each_run(const Box& a, const Box& b, cudaExtent s
 
 inline void move_bytes(uint64_t to, uint64_t from, uint64_t bytes) {
     if (is_remote(to) && is_remote(from)) ask(text(R"({"copy":{"to":%lu,"from":%lu,"bytes":%lu}})", to, from, bytes));
-    else if (is_remote(to)) ask(text(R"({"write":{"address":%lu}})", to), {static_cast<char*>(pointer_to(from)), bytes});
+    else if (is_remote(to))
+        ask(text(R"({"write":{"address":%lu}})", to), {static_cast<char*>(pointer_to(from)), bytes});
     else if (is_remote(from)) ask(text(R"({"read":{"address":%lu,"bytes":%lu}})", from, bytes), {}, pointer_to(to));
     else memmove(pointer_to(to), pointer_to(from), bytes);
 }
@@ -70,9 +71,11 @@ public:
 
     explicit Copy(const cudaMemcpy3DParms& given) : size_(given.extent) {
         require(unsigned(given.kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
-        if (auto array = given.srcArray ? given.srcArray : given.dstArray) size_.width *= Array::of(array).element_bytes;
+        if (auto array = given.srcArray ? given.srcArray : given.dstArray)
+            size_.width *= Array::of(array).element_bytes;
         if (volume(size_) == 0) return;
-        to_ = side(given.dstArray, given.dstPtr, given.dstPos), from_ = side(given.srcArray, given.srcPtr, given.srcPos);
+        to_ = side(given.dstArray, given.dstPtr, given.dstPos);
+        from_ = side(given.srcArray, given.srcPtr, given.srcPos);
         to = place_of(to_.address), from = place_of(from_.address);
         bool is_within = given.kind == cudaMemcpyDeviceToDevice;
         require(to != Place::Pageable || !(is_within || given.kind == cudaMemcpyHostToDevice));

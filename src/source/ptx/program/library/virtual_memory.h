@@ -20,8 +20,8 @@ struct Physical : Handled<Physical, cudaErrorInvalidValue> {
         ask(text(R"({"map":{"address":%lu,"bytes":%lu,"file":"%s","offset":%lu}})", address, bytes,
                  path_of(file).c_str(), offset));
         the<Memory>().add({Allocation::Virtual, address, bytes});
-        require(mmap(pointer_to(address), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) != MAP_FAILED,
-                cudaErrorMemoryAllocation);
+        void* mapped = mmap(pointer_to(address), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset);
+        require(mapped != MAP_FAILED, cudaErrorMemoryAllocation);
     }
 };
 
@@ -67,7 +67,8 @@ DRIVER(cuMemSetAccess, (CUdeviceptr address, size_t bytes, const CUmemAccessDesc
        require_device(at(list).location.id), the<Reservations>().require_within(address, bytes);
        for (size_t i = 0; i < count; i++)
            if (list[i].flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) lacking_feature("a mapping that forbids writes"))
-DRIVER(cuMemExportToShareableHandle, (void* to, PhysicalHandle handle, CUmemAllocationHandleType type, unsigned long long),
+DRIVER(cuMemExportToShareableHandle,
+       (void* to, PhysicalHandle handle, CUmemAllocationHandleType type, unsigned long long),
        require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
        at(static_cast<int*>(to)) = dup(physical(handle).file))
 DRIVER(cuMemImportFromShareableHandle, (PhysicalHandle* to, void* descriptor, CUmemAllocationHandleType type),
