@@ -103,14 +103,14 @@ fn what_cannot_run_is_named_with_its_line() {
         (
             "",
             "\ntex.1d.v4.s32.s32 {%r1,%r2,%r3,%r4}, [%a0, {%r0}];",
-            "k.ptx:5: `tex.1d.v4.s32.s32`: a texture is not supported",
+            "k.ptx:5: thread 0 of block 0 reads a texture that no cudaCreateTextureObject has made",
         ),
         ("", "add.wild.u32 %r1, %r0, 1;", "k.ptx:4: `add.wild.u32`: its `.wild` is not supported"),
         (".file 1 \"/a/b.cu\"", ".loc 1 77 3\nfrob %r1;", "k.ptx:5 (from b.cu:77): `frob`"),
         (
             ".extern .func other();",
             "call other;",
-            "a call of `other`, which the file does not define, is not supported",
+            "the file does not define `other`",
         ),
         ("", "mov.u32 %r40, 1;", "`%r40` is no declared register"),
         ("", "bra nowhere;", "no label `nowhere`"),
@@ -133,23 +133,16 @@ fn what_cannot_run_is_named_with_its_line() {
 #[test]
 fn what_is_not_supported_is_refused_by_its_name() {
     let cases = [
-        ("cp.async.bulk.tensor.1d.shared::cluster.global [%r1], [%a0, {%r0}], [%r2];", "a tensor map"),
-        ("prefetch.tensormap [%a0];", "a tensor map"),
-        ("cp.async.bulk.shared::cluster.global.multicast::cluster [%r1], [%a0], 16, [%r2], 3;", "multicast"),
-        ("mapa.shared::cluster.u32 %r1, %r0, 1;", "distributed shared memory"),
-        ("st.async.shared::cluster.u32 [%r1], 1, [%r2];", "distributed shared memory"),
-        ("barrier.cluster.arrive;", "a cluster barrier"),
-        ("suld.b.1d.b32.trap %r1, [%a0, {%r0}];", "a surface"),
+        ("cp.async.bulk.tensor.3d.shared::cluster.global.im2col [%r1], [%a0, {%r0}], [%r2];", "im2col"),
+        ("sured.b.add.1d.u32.trap [%a0, {%r0}], %r1;", "a reduction on a surface"),
         ("tcgen05.fence::before_thread_sync;", "tensor memory"),
         ("alloca.u64 %a2, 16;", "allocation on the stack"),
         ("vadd4.u32.u32.u32 %r1, %r0, %r0, %r0;", "a video instruction"),
         ("cvt.rn.satfinite.e2m1x2.f32 %r1, %r0, %r0;", "microscaling"),
-        ("mov.u32 %r1, %envreg1;", "a cooperative launch"),
-        ("call malloc;", "the device's heap"),
-        ("call __cudaCDP2GetParameterBufferV2;", "dynamic parallelism"),
+        ("call __cudaCDP2MemsetAsync;", "a kernel's call of `cudaMemsetAsync`"),
     ];
     for (body, feature) in cases {
-        let message = refusal(".extern .func malloc(); .extern .func __cudaCDP2GetParameterBufferV2();", body, "");
+        let message = refusal(".extern .func __cudaCDP2MemsetAsync();", body, "");
         assert!(message.contains(feature) && message.contains("is not supported"), "{message}");
     }
 }

@@ -8,12 +8,15 @@ mod blocks;
 mod calibration;
 #[cfg(unix)]
 mod compiling;
+mod cooperation;
 mod extension;
 mod forms;
 mod hopper;
 mod instructions;
 mod mistakes;
+mod races;
 mod recorded;
+mod threads;
 mod tracing;
 
 use crate::command;

@@ -219,6 +219,8 @@ pub(crate) struct Access {
     pub variable: Option<usize>,
     /// A load that only looks before an atomic updates the word, and so does no harm if it is out of date.
     pub is_peek: bool,
+    /// A load of a word that only some of the threads which load it go on to store, as Triton makes for a small tensor.
+    pub is_replicated: bool,
     /// In a load that was joined from others, the offset of a word that nothing asked for.
     pub gap: Option<u8>,
 }
@@ -344,6 +346,7 @@ impl Access {
             is_traced: true,
             variable: None,
             is_peek: false,
+            is_replicated: false,
             gap: None,
         }
     }

@@ -82,15 +82,15 @@ fn failure(path: &Path, complaint: &str) -> Error {
     Error::input(format!("{}: nvcc could not compile it:\n{}", path.display(), shown.trim_end().replace('\t', "    ")))
 }
 
-/// Runs the command, and again for separate compilation if the code turns out to need that. Returns whether it did.
-pub(super) fn run(command: &mut Command, path: &Path) -> Result<bool> {
-    match output(command) {
+/// Runs the command, and again with the flags for `linking` if the code turns out to need that. Returns whether it did.
+pub(super) fn run(command: &mut Command, linking: &[&str], path: &Path) -> Result<bool> {
+    let ended = match output(command) {
         Err(complaint) if complaint.contains("requires separate compilation mode") => {
-            output(command.arg("-rdc=true")).map(|_| true)
+            output(command.args(linking)).map(|_| true)
         }
         ended => ended.map(|_| false),
-    }
-    .map_err(|complaint| failure(path, &complaint))
+    };
+    ended.map_err(|complaint| failure(path, &complaint))
 }
 
 pub(super) fn compile(path: &Path, source: &str, flags: &[String], target: Target) -> Result<Compiled> {
@@ -100,6 +100,6 @@ pub(super) fn compile(path: &Path, source: &str, flags: &[String], target: Targe
     let (mut command, architecture, notes) = prepare(&nvcc, source, target, folder.path())?;
     let ptx = folder.path().join("kernel.ptx");
     command.args(["-x", "cu", "-ptx", &format!("-arch=sm_{architecture}")]).args(flags).arg(&file).arg("-o").arg(&ptx);
-    let is_relocatable = run(&mut command, path)?;
+    let is_relocatable = run(&mut command, &["-rdc=true"], path)?;
     Ok(Compiled { ptx: crate::base::text::read(&ptx, "PTX", super::MAX_FILE_BYTES)?, notes, is_relocatable })
 }

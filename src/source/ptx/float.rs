@@ -12,7 +12,7 @@ pub(crate) enum Rounding {
     Up,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Format {
     exponent_bits: u32,
     mantissa_bits: u32,

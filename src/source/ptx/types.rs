@@ -66,16 +66,6 @@ impl Type {
         let sign = if self.kind == Kind::Signed { 1 << (self.bits - 1) } else { 0 };
         Integer { mask: u64::MAX >> (64 - self.bits), sign }
     }
-
-    /// The number that one value stands for.
-    #[inline(always)]
-    pub(crate) fn decode(self, value: u64) -> f64 {
-        match self.kind {
-            Kind::Float(format) => format.decode(value),
-            Kind::Signed => self.integer().extend(value) as i64 as f64,
-            _ => self.integer().extend(value) as f64,
-        }
-    }
 }
 
 /// An integer type as two masks, so that one piece of code without branches serves every width and sign.

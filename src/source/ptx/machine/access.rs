@@ -54,6 +54,7 @@ impl<'a> Reach<'a> {
         Self {
             alignment: access.width(),
             is_strong: access.is_ordered || access.is_peek,
+            may_race: !access.is_replicated,
             variable: access.variable,
             gap: access.gap,
             values: stored.unwrap_or(plain.values),

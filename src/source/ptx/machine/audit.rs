@@ -5,6 +5,7 @@ use super::{
     Run,
     faults::{Faults, Incident, Problem},
     races::{Effect, Judge, Shadow, Touch},
+    transfer::Places,
 };
 use crate::{
     Result,
@@ -26,13 +27,24 @@ pub(crate) struct ArrayUse {
     reads: u64,
     pub is_sampled: bool,
     pub is_written: bool,
-    lane_loads: u64,
+    pub(super) lane_loads: u64,
     /// A bit for each element at which a load started.
     loaded: Vec<u8>,
     /// Whether some of the blocks that load from it did not run, so that `loaded` lacks their bits.
     has_unseen_loads: bool,
     /// The array's own, for as long as the launch runs.
     written: Option<ByteSet>,
+}
+
+/// How closely an array's accesses have to be followed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attention {
+    /// The launch writes to it.
+    Written,
+    Checked,
+    /// A load is only counted, by its elements or as a whole.
+    Elements,
+    Counted,
 }
 
 pub(super) struct Audit<'a> {
@@ -57,7 +69,7 @@ impl<'a> Audit<'a> {
         own.reads += u64::from(effect != Effect::Write);
         own.is_written |= effect != Effect::Read;
         if effect == Effect::Read {
-            own.count_loads(array, touch);
+            own.count_loads(array, touch.places);
         }
         let incident = |problem, lanes: u32| {
             let address = array.address + touch.places.of(lanes.trailing_zeros() as usize) as u64;
@@ -68,7 +80,7 @@ impl<'a> Audit<'a> {
         {
             self.faults.add(run, memory, incident(Problem::Uninitialized, lanes));
         }
-        if effect != Effect::Signal
+        if touch.may_race
             && (own.is_written || own.reads <= REMEMBERED_LOADS)
             && let Some(race) = self.shadow.add(touch, array.address, Some(judge))
         {
@@ -100,16 +112,29 @@ impl<'a> Audit<'a> {
 }
 
 impl ArrayUse {
+    pub(super) fn attention(&self, array: &Array) -> Attention {
+        match self.written.as_ref().is_none_or(ByteSet::is_full) {
+            _ if self.is_written => Attention::Written,
+            true if self.reads > REMEMBERED_LOADS && array.is_typed => Attention::Elements,
+            true if self.reads > REMEMBERED_LOADS => Attention::Counted,
+            _ => Attention::Checked,
+        }
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         self.reads > 0 || self.is_sampled
     }
 
     #[inline(always)]
-    fn count_loads(&mut self, array: &Array, Touch { places, .. }: &Touch) {
+    fn count_loads(&mut self, array: &Array, places: Places) {
         self.lane_loads += u64::from(places.lanes.count_ones());
-        if self.loaded.is_empty() {
-            return;
+        if array.is_typed {
+            self.count_elements(array, places);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_elements(&mut self, array: &Array, places: Places) {
         let size = array.element.bytes();
         let mut mark = |offset: usize, run: u8| {
             let element = offset >> size.trailing_zeros();

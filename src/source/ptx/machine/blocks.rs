@@ -207,15 +207,16 @@ impl Machine<'_, '_, '_> {
         }
         let ((block, warps), launch) = (&mut self.seats[seat], self.run.launch);
         (block.number, block.instructions) = (number, 0);
-        block.rank = launch.cluster_and_rank(number).1;
+        block.rank = if launch.cluster == [1; 3] { 0 } else { launch.cluster_and_rank(number).1 };
         block.shared[..self.shared_reached as usize].fill(0);
         block.checks.reset(self.run.shared_end.next_multiple_of(16), self.program.uses_cluster);
         block.barriers.reset(warps.len());
         block.cluster_arrivals.clear();
         block.cluster_arrivals.resize(warps.len(), 0);
+        let place = coordinates(number, launch.grid);
         for warp in warps {
             warp.restart(launch, now);
-            for (slot, index) in special::BLOCK.into_iter().zip(coordinates(number, launch.grid)) {
+            for (slot, index) in special::BLOCK.into_iter().zip(place) {
                 warp.registers[slot as usize] = Row::splat(index);
             }
         }

@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     Run,
+    audit::Attention,
     faults::Faults,
     races::{Effect, Judge, Origin, Releases, Touch, Values, WarpOrdering},
     tracer::{Recorder, Stretch},
@@ -31,16 +32,23 @@ pub(super) enum Entry {
     EndWarp(usize),
 }
 
-/// A [`Touch`], with positions in the journal's lists in place of its references.
-struct Visit {
-    origin: Origin,
+/// [`Places`] in an array, with the position of the distances in the journal's list.
+#[derive(Clone, Copy)]
+struct Spot {
     array: u32,
     first: u64,
     distances: u32,
     lanes: u32,
     stride: Option<u64>,
+}
+
+/// A [`Touch`], likewise.
+struct Visit {
+    origin: Origin,
+    spot: Spot,
     width: u32,
     gap: Option<u8>,
+    may_race: bool,
     values: u32,
     ordering: u32,
     /// The bytes of one active lane after another. It is empty for a read of an array that nothing writes to.
@@ -53,17 +61,22 @@ struct Pool<T> {
     latest: Vec<Option<u32>>,
 }
 
+#[derive(Default)]
 pub(super) struct Journal<'a> {
     pub entries: Vec<Entry>,
-    /// For each array, whether the launch is known to write to it.
-    pub is_written: Vec<bool>,
+    /// For each array, as far as is known before the blocks run.
+    pub attention: Vec<Attention>,
     /// Whether the blocks did something that only counts if they run in their turn.
     pub is_void: bool,
+    pub is_whole: bool,
     pub faults: Faults<'a>,
     pub shared_reached: u64,
     /// The arrays that were read as textures.
     pub sampled: BTreeSet<usize>,
     visits: Vec<Visit>,
+    /// The loads that only have to be counted: their lanes for each array, and their elements.
+    lane_loads: Vec<u64>,
+    counted: Vec<Spot>,
     lanes: Pool<Lanes>,
     distances: Pool<Row>,
     orderings: Pool<WarpOrdering>,
@@ -71,9 +84,17 @@ pub(super) struct Journal<'a> {
     data: Vec<u8>,
 }
 
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self { all: Vec::new(), latest: Vec::new() }
+    }
+}
+
 impl<T: Clone> Pool<T> {
-    fn new(owners: usize) -> Self {
-        Self { all: Vec::new(), latest: vec![None; owners] }
+    fn reset(&mut self, owners: usize) {
+        self.all.clear();
+        self.latest.clear();
+        self.latest.resize(owners, None);
     }
 
     #[inline(always)]
@@ -87,28 +108,49 @@ impl<T: Clone> Pool<T> {
 }
 
 impl<'a> Journal<'a> {
-    pub(super) fn new(run: &Run, is_written: Vec<bool>) -> Self {
-        Self {
-            entries: Vec::new(),
-            is_written,
-            is_void: false,
-            faults: Faults::default(),
-            shared_reached: 0,
-            sampled: BTreeSet::new(),
-            visits: Vec::new(),
-            lanes: Pool::new(run.program.ops.len()),
-            distances: Pool::new(run.program.ops.len()),
-            orderings: Pool::new(run.launch.warps()),
-            values: vec![[0; LANES]],
-            data: Vec::new(),
-        }
+    /// Empties it for another task. It keeps its room.
+    pub(super) fn reset(&mut self, run: &Run, attention: &[Attention]) {
+        attention.clone_into(&mut self.attention);
+        self.lane_loads = vec![0; attention.len()];
+        self.entries.clear();
+        self.sampled.clear();
+        self.visits.clear();
+        self.counted.clear();
+        self.data.clear();
+        self.values.resize(1, [0; LANES]);
+        self.lanes.reset(run.program.ops.len());
+        self.distances.reset(run.program.ops.len());
+        self.orderings.reset(run.launch.warps());
     }
 
     /// Roughly.
     pub(super) fn bytes(&self) -> usize {
         let pools =
             size_of_val(&*self.lanes.all) + size_of_val(&*self.distances.all) + size_of_val(&*self.orderings.all);
-        size_of_val(&*self.entries) + size_of_val(&*self.visits) + size_of_val(&*self.values) + self.data.len() + pools
+        let accesses = size_of_val(&*self.visits) + size_of_val(&*self.counted) + size_of_val(&*self.values);
+        size_of_val(&*self.entries) + self.data.len() + accesses + pools
+    }
+
+    #[inline(always)]
+    fn spot(&mut self, array: usize, at: u32, Places { origin, distances, lanes, stride }: Places) -> Spot {
+        let differences = |known: &Row| (0..LANES).fold(0, |all, lane| all | known[lane] ^ distances[lane]);
+        let distances = self.distances.add(at as usize, distances, |known| differences(known) == 0);
+        Spot { array: array as u32, first: origin, distances, lanes, stride }
+    }
+
+    /// Returns whether that is all that a load from the array needs.
+    #[inline(always)]
+    pub(super) fn count_load(&mut self, array: usize, at: u32, places: Places) -> bool {
+        match self.attention[array] {
+            Attention::Written | Attention::Checked => return false,
+            Attention::Counted => {}
+            Attention::Elements => {
+                let spot = self.spot(array, at, places);
+                self.counted.push(spot);
+            }
+        }
+        self.lane_loads[array] += u64::from(places.lanes.count_ones());
+        true
     }
 
     #[inline(always)]
@@ -117,31 +159,20 @@ impl<'a> Journal<'a> {
         self.entries.push(Entry::Lanes(stretch, base, position));
     }
 
-    /// Returns room for its lanes' bytes, if it `has_data`.
+    /// Returns room for its lanes' bytes.
     #[inline(always)]
-    pub(super) fn add_touch(
-        &mut self,
-        array: usize,
-        touch: &Touch,
-        ordering: &WarpOrdering,
-        has_data: bool,
-    ) -> &mut [u8] {
-        let Touch { origin, places, width, gap, values } = *touch;
-        self.is_void |= origin.effect != Effect::Read && !self.is_written[array];
-        let start = self.data.len();
-        if has_data {
-            self.data.resize(start + places.lanes.count_ones() as usize * width as usize, 0);
-        }
+    pub(super) fn add_touch(&mut self, array: usize, touch: &Touch, ordering: &WarpOrdering) -> &mut [u8] {
+        let Touch { origin, places, width, gap, values, may_race } = *touch;
+        self.is_void |= origin.effect != Effect::Read && self.attention[array] != Attention::Written;
+        let (start, spot) = (self.data.len(), self.spot(array, origin.at, places));
+        self.data.resize(start + places.lanes.count_ones() as usize * width as usize, 0);
         self.values.extend((origin.effect == Effect::Write).then_some(values));
         self.visits.push(Visit {
             origin,
-            array: array as u32,
-            first: places.origin,
-            distances: self.distances.add(origin.at as usize, places.distances, |known| known == places.distances),
-            lanes: places.lanes,
-            stride: places.stride,
+            spot,
             width: width as u32,
             gap,
+            may_race,
             values: self.values.len() as u32 - 1,
             ordering: self.orderings.add(origin.warp.into(), ordering, |known| known.changed == ordering.changed),
             data: start as u32..self.data.len() as u32,
@@ -161,9 +192,9 @@ impl<'a> Journal<'a> {
         // Where each write went, and where the bytes that it replaced are kept.
         let mut undoing = Vec::new();
         for visit in self.visits.iter().filter(|visit| !visit.data.is_empty()) {
-            let (bytes, mut kept) = (&mut *memory.arrays[visit.array as usize].bytes, visit.data.start as usize);
+            let (bytes, mut kept) = (&mut *memory.arrays[visit.spot.array as usize].bytes, visit.data.start as usize);
             let reduction = program.ops[visit.origin.at as usize].access().and_then(|own| Some((own, own.atomic()?)));
-            for (lanes, start) in visit.places(&self.distances).runs(visit.width.into()) {
+            for (lanes, start) in visit.spot.places(&self.distances).runs(visit.width.into()) {
                 let length = lanes.len() * visit.width as usize;
                 let (words, own) = (&mut bytes[start..][..length], &mut self.data[kept..][..length]);
                 if let Some((access, atomic)) = reduction {
@@ -174,7 +205,7 @@ impl<'a> Journal<'a> {
                 }
                 if visit.origin.effect != Effect::Read {
                     words.swap_with_slice(own);
-                    undoing.push((visit.array as usize, start, kept..kept + length));
+                    undoing.push((visit.spot.array as usize, start, kept..kept + length));
                 } else if words != own {
                     for (array, start, kept) in undoing.into_iter().rev() {
                         memory.arrays[array].bytes[start..][..kept.len()].copy_from_slice(&self.data[kept]);
@@ -202,18 +233,30 @@ impl<'a> Journal<'a> {
             }
         }
         self.sampled.iter().for_each(|&position| recorder.audit.uses[position].is_sampled = true);
+        recorder.audit.uses.iter_mut().zip(&self.lane_loads).for_each(|(own, more)| own.lane_loads += more);
+        for spot in &self.counted {
+            let array = spot.array as usize;
+            recorder.audit.uses[array].count_elements(&memory.arrays[array], spot.places(&self.distances));
+        }
         let releases = &Releases::default();
         for visit in &self.visits {
-            let (places, values) = (visit.places(&self.distances), &self.values[visit.values as usize]);
-            let touch = Touch { origin: visit.origin, places, width: visit.width.into(), gap: visit.gap, values };
+            let (places, values) = (visit.spot.places(&self.distances), &self.values[visit.values as usize]);
+            let touch = Touch {
+                origin: visit.origin,
+                places,
+                width: visit.width.into(),
+                gap: visit.gap,
+                values,
+                may_race: visit.may_race,
+            };
             let judge = Judge { warp: &self.orderings.all[visit.ordering as usize], releases };
-            recorder.audit.add(run, memory, visit.array as usize, &touch, judge);
+            recorder.audit.add(run, memory, visit.spot.array as usize, &touch, judge);
         }
         Ok(())
     }
 }
 
-impl Visit {
+impl Spot {
     fn places<'a>(&self, distances: &'a Pool<Row>) -> Places<'a> {
         let distances = &distances.all[self.distances as usize];
         Places { origin: self.first, distances, lanes: self.lanes, stride: self.stride }

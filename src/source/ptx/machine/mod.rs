@@ -107,6 +107,8 @@ struct Machine<'a, 'm, 'w> {
     releases: Releases,
     /// For each operation, that of its latest access.
     shapes: Vec<Option<Box<Shape>>>,
+    /// Room for the matrices of a multiplication.
+    matrices: Vec<tensor::Column>,
     /// The one that is running.
     block: Box<Block>,
     /// The places of the blocks that run at once. That of the running one is empty.
@@ -199,6 +201,7 @@ impl<'a, 'm, 'w> Machine<'a, 'm, 'w> {
             faults: Faults::default(),
             releases: Releases::default(),
             shapes: vec![None; run.program.ops.len()],
+            matrices: Vec::new(),
             block: Box::default(),
             seats: Vec::new(),
             deadline: 0,

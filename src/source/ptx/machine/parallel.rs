@@ -12,7 +12,7 @@ use std::{
     thread,
 };
 
-use super::{Machine, Run, View, journal::Journal, tracer::Sink};
+use super::{Machine, Run, View, audit::Attention, journal::Journal, tracer::Sink};
 use crate::{
     Error, Result,
     source::ptx::{
@@ -23,8 +23,8 @@ use crate::{
 };
 
 /// A task has about so many warp instructions, which take a few milliseconds.
-const TASK_INSTRUCTIONS: u64 = 100_000;
-const TASKS_FOR_THREAD: u64 = 6;
+const TASK_INSTRUCTIONS: u64 = 50_000;
+const TASKS_FOR_THREAD: u64 = 4;
 /// The journals of one batch take about this much at most, and two batches are kept.
 const BATCH_BYTES: u64 = 512 << 20;
 /// What a warp instruction leaves in a journal at first guess.
@@ -50,25 +50,28 @@ fn keeps_to_itself(op: &Op) -> bool {
     }
 }
 
-/// Takes tasks until there are none left. A task that fails has no journal, and will fail again in its turn.
-fn work<'a>(run: Run<'a>, memory: &Memory, is_written: &[bool], tasks: &[Task<'a>], next: &AtomicUsize) {
-    let new_journal = || Journal::new(&run, is_written.to_vec());
-    let mut machine = Machine::new(run, View::Frozen(memory), Sink::Journal(new_journal()), &|_, _| true);
+/// Takes tasks until there are none left. A task that fails has no whole journal, and runs again in its turn.
+fn work<'a>(run: Run<'a>, memory: &Memory, attention: &[Attention], tasks: &[Task<'a>], next: &AtomicUsize) {
+    let mut machine = Machine::new(run, View::Frozen(memory), Sink::Journal(Journal::default()), &|_, _| true);
     while let Some(task) = tasks.get(next.fetch_add(1, Relaxed)) {
+        let Ok(mut place) = task.journal.lock() else { return };
+        let mut journal = std::mem::take(&mut *place);
+        journal.reset(&run, attention);
+        machine.tracer.sink = Sink::Journal(journal);
         let ran = task.blocks.clone().try_for_each(|block| machine.run_alone(block));
         let Sink::Journal(journal) = &mut machine.tracer.sink else { return };
-        let mut journal = std::mem::replace(journal, new_journal());
         if ran.is_err() || journal.is_void {
             return next.store(tasks.len(), Relaxed);
         }
-        (journal.faults, journal.shared_reached) = (std::mem::take(&mut machine.faults), machine.shared_reached);
-        _ = task.journal.lock().map(|mut own| *own = Some(journal));
+        *place = std::mem::take(journal);
+        (place.faults, place.shared_reached) = (std::mem::take(&mut machine.faults), machine.shared_reached);
+        place.is_whole = true;
     }
 }
 
 struct Task<'a> {
     blocks: Range<u64>,
-    journal: Mutex<Option<Journal<'a>>>,
+    journal: Mutex<Journal<'a>>,
 }
 
 impl<'a> Machine<'a, '_, '_> {
@@ -100,7 +103,7 @@ impl<'a> Machine<'a, '_, '_> {
         let (View::Own(memory), Sink::Direct(recorder)) = (&mut self.memory, &mut self.tracer.sink) else {
             return Ok(next..blocks);
         };
-        let is_written = Vec::from_iter(recorder.audit.uses.iter().map(|own| own.is_written));
+        let mut spare = Vec::new();
         let task_blocks = TASK_INSTRUCTIONS.div_ceil(block_instructions);
         let mut task_bytes = task_blocks * block_instructions * INSTRUCTION_BYTES;
         let (mut committed, mut setback) = (Vec::<Journal>::new(), None);
@@ -111,20 +114,26 @@ impl<'a> Machine<'a, '_, '_> {
             let count = (BATCH_BYTES / task_bytes.max(1)).clamp(1, TASKS_FOR_THREAD * run.threads as u64);
             let firsts =
                 (next..blocks).step_by(task_blocks as usize).take(if setback.is_none() { count as usize } else { 0 });
-            let task = |first: u64| Task { blocks: first..blocks.min(first + task_blocks), journal: Mutex::new(None) };
+            let task = |first: u64| Task {
+                blocks: first..blocks.min(first + task_blocks),
+                journal: Mutex::new(spare.pop().unwrap_or_default()),
+            };
             let (tasks, taken, frozen) = (Vec::from_iter(firsts.map(task)), AtomicUsize::new(0), &**memory);
+            let attention =
+                Vec::from_iter(recorder.audit.uses.iter().zip(&frozen.arrays).map(|(own, array)| own.attention(array)));
             thread::scope(|scope| {
-                let work = || work(run, frozen, &is_written, &tasks, &taken);
+                let work = || work(run, frozen, &attention, &tasks, &taken);
                 (1..run.threads.min(tasks.len() + 1))
                     .for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
-                committed.drain(..).try_for_each(|journal| journal.replay(&run, frozen, recorder)).map(|()| work())
+                committed.iter().try_for_each(|journal| journal.replay(&run, frozen, recorder)).map(|()| work())
             })?;
+            spare.append(&mut committed);
             for Task { blocks, journal } in tasks {
-                let mut journal = journal.into_inner().ok().flatten();
-                let Some(mut journal) = journal.take_if(|journal| journal.commit(run.program, memory)) else {
+                let mut journal = journal.into_inner().unwrap_or_default();
+                if !std::mem::take(&mut journal.is_whole) || !journal.commit(run.program, memory) {
                     setback = Some(blocks);
                     break;
-                };
+                }
                 self.faults.merge(std::mem::take(&mut journal.faults));
                 self.shared_reached = self.shared_reached.max(journal.shared_reached);
                 (next, task_bytes) = (blocks.end, journal.bytes() as u64);

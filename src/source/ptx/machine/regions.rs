@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{
     Machine, View,
+    audit::Attention,
     faults::{Incident, Problem},
     races::{Effect, Judge, Origin, Touch, Values},
     shape::Outline,
@@ -26,6 +27,7 @@ pub(super) struct Reach<'a> {
     pub alignment: u64,
     pub effect: Effect,
     pub is_strong: bool,
+    pub may_race: bool,
     pub variable: Option<usize>,
     pub gap: Option<u8>,
     pub values: &'a Values,
@@ -45,6 +47,7 @@ impl Reach<'_> {
             alignment,
             effect,
             is_strong: false,
+            may_race: effect != Effect::Signal,
             variable: None,
             gap: None,
             values,
@@ -89,10 +92,10 @@ fn misaligned(reach: &Reach, mask: u32, addresses: &Row) -> u32 {
 impl Machine<'_, '_, '_> {
     #[inline(always)]
     pub(super) fn touch<'t>(&self, reach: &Reach<'t>, places: Places<'t>) -> Touch<'t> {
-        let &Reach { at, warp, effect, is_strong, width, gap, values, .. } = reach;
+        let &Reach { at, warp, effect, is_strong, width, gap, values, may_race, .. } = reach;
         let origin =
             Origin { block: self.block.number, time: self.block.ordering.now, at, warp: warp as u8, effect, is_strong };
-        Touch { origin, places, width, gap, values }
+        Touch { origin, places, width, gap, values, may_race }
     }
 
     #[cold]
@@ -272,12 +275,12 @@ impl Machine<'_, '_, '_> {
                 act(&mut memory.arrays[position].bytes, places);
             }
             Sink::Journal(journal) => {
-                let data = journal.add_touch(position, &touch, warp, true);
+                let data = journal.add_touch(position, &touch, warp);
                 if reach.effect == Effect::Read {
                     places.pack(&self.memory.arrays[position].bytes, reach.width, data);
                 }
                 places.with_packed(reach.width, |packed| act(data, packed));
-                if reach.effect == Effect::Read && !journal.is_written[position] {
+                if reach.effect == Effect::Read && journal.attention[position] != Attention::Written {
                     journal.drop_latest_data();
                 }
             }

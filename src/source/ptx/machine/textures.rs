@@ -2,6 +2,7 @@
 
 use super::{
     Machine,
+    audit::Attention,
     paths::Warp,
     tracer::{Outcome, Sink},
 };
@@ -28,7 +29,7 @@ impl Machine<'_, '_, '_> {
                 match &mut self.tracer.sink {
                     Sink::Direct(recorder) => recorder.audit.uses[position].is_sampled = true,
                     Sink::Journal(journal) => {
-                        journal.is_void |= journal.is_written[position];
+                        journal.is_void |= journal.attention[position] == Attention::Written;
                         journal.sampled.insert(position);
                     }
                 }

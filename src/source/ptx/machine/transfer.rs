@@ -177,19 +177,19 @@ fn repeat_shape(
             let array = &machine.memory.arrays[position];
             lies_in(array.address, array.bytes.len() as u64).then_some(())?;
             let places = Places { origin: first - array.address, ..places };
-            let touch = machine.touch(reach, places);
-            match &mut machine.tracer.sink {
-                Sink::Journal(journal) if access.is_load() && !journal.is_written[position] => {
-                    journal.add_touch(position, &touch, &machine.block.ordering.warps[warp.number], false);
-                    places.load(op, access, &array.bytes, registers);
-                }
-                _ => machine.visit_array(
+            if let Sink::Journal(journal) = &mut machine.tracer.sink
+                && access.is_load()
+                && journal.count_load(position, at, places)
+            {
+                places.load(op, access, &array.bytes, registers);
+            } else {
+                machine.visit_array(
                     reach,
                     position,
                     places,
                     #[inline(always)]
                     |bytes, places| places.transfer(op, access, bytes, registers),
-                ),
+                );
             }
         }
         Space::Shared if lies_in(SHARED_START, machine.run.shared_end - SHARED_START) && is_in_variable() => {

@@ -3,11 +3,11 @@
 mod addresses;
 mod aggregate;
 mod aliasing;
+mod benign;
 mod branches;
 mod hoist;
 mod invariants;
 mod layout;
-mod peeks;
 mod places;
 mod prune;
 mod repeats;
@@ -56,7 +56,8 @@ pub(crate) fn assemble<'a>(mut program: Program<'a>, bodies: Vec<Vec<Op<'a>>>, f
     let lines = facts.code.map(places::Lines::of);
     for (position, (function, ops)) in program.functions.iter_mut().zip(bodies).enumerate() {
         let mut ops = prune::remove_unused(ops);
-        peeks::mark(&mut ops);
+        benign::mark_peeks(&mut ops);
+        benign::mark_replicated(&mut ops);
         prune::fuse_costs(&mut ops, &constants);
         if facts.is_optimised {
             ops = aggregate::aggregate(ops, &constants, &mut program.slots, facts.architecture);

@@ -12,7 +12,10 @@ use crate::{
     Error, Result,
     base::text,
     cuda::{self, INSTALL},
-    source::ptx::{MAX_FILE_BYTES, Target, compiler, ends_in},
+    source::ptx::{
+        MAX_FILE_BYTES, Target, compiler, ends_in,
+        options::{Options, RELOCATABLE},
+    },
 };
 
 const SOURCES: &[(&str, &str)] = cuda::embedded!("library": "allocations.h", "arrays.h", "calls.h", "copies.h", "device.h", "driver.h", "driver_contexts.h", "driver_memory.h", "driver_modules.h", "driver_streams.h", "entry_points.h", "errors.h", "graph_launches.h", "graph_nodes.h", "graphs.h", "host_pages.h", "lacking.cpp", "lacking.h", "launches.h", "library.cpp", "link.h", "managed.h", "memory.h", "modules.h", "pools.h", "properties.h", "streams.h", "textures.h", "transfers.h", "virtual_memory.h", "work.h");
@@ -116,7 +119,11 @@ impl Library {
         for folder in [&self.folder].into_iter().chain(&libraries) {
             command.arg("-L").arg(compiler::absolute(folder)?);
         }
-        compiler::run(command.args(["-lcudart", "-o"]).arg(compiler::absolute(&program)?), &files[0])?;
+        // The device's linker wants machine code.
+        let linking = ["-rdc=true", &format!("-gencode=arch=compute_{architecture},code=sm_{architecture}")];
+        let is_linked = Options::among(flags)?.words.iter().any(|word| word == RELOCATABLE);
+        command.args(is_linked.then_some(linking[1]));
+        compiler::run(command.args(["-lcudart", "-o"]).arg(compiler::absolute(&program)?), &linking, &files[0])?;
         Ok((program, notes))
     }
 }

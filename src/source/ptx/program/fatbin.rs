@@ -16,6 +16,8 @@ const MAGIC: [u8; 4] = 0xba55_ed50u32.to_le_bytes();
 const PTX: usize = 1;
 const LZ4: usize = 0x2000;
 const ZSTD: usize = 0x8000;
+/// As `sm_90a` is.
+const SPECIFIC: usize = 0x10_0000;
 
 pub(super) struct Ptx {
     pub text: String,
@@ -60,8 +62,10 @@ pub(super) fn best_ptx(image: &[u8], architecture: u32) -> Option<Ptx> {
             entries.push((number(header, 28, 4)? as u32, header, content));
         }
     }
-    let (_, header, content) =
-        entries.into_iter().min_by_key(|&(own, ..)| (own > architecture, own.abs_diff(architecture)))?;
+    let rank = |own: u32, header| {
+        (own > architecture, own.abs_diff(architecture), !number(header, 40, 8).unwrap_or(0) & SPECIFIC)
+    };
+    let (_, header, content) = entries.into_iter().min_by_key(|&(own, header, _)| rank(own, header))?;
     unpack(header, content)
 }
 

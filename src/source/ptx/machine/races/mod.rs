@@ -49,6 +49,7 @@ pub(crate) struct Touch<'a> {
     /// The offset of a word that each lane loads and does not use.
     pub gap: Option<u8>,
     pub values: &'a Values,
+    pub may_race: bool,
 }
 
 impl Touch<'_> {

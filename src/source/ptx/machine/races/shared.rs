@@ -61,7 +61,11 @@ impl SharedChecks {
         for Read { origin, offsets, lanes, width, gap } in self.put_aside.drain(..) {
             let places =
                 Places { origin: 0, distances: &Row::from_fn(|lane| offsets[lane].into()), lanes, stride: None };
-            self.shadow.add(&Touch { origin, places, width: width.into(), gap, values: &[0; LANES] }, 0, None);
+            self.shadow.add(
+                &Touch { origin, places, width: width.into(), gap, values: &[0; LANES], may_race: true },
+                0,
+                None,
+            );
         }
         self.read_parts = 0;
     }

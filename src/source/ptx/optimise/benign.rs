@@ -1,12 +1,28 @@
-//! Finds the plain loads that only look at a word before an atomic updates it, so that they are not taken for races.
+//! Finds the plain loads whose value may be out of date without harm, so that they are not taken for races.
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::prune::index;
 use crate::source::ptx::code::{AccessKind, Action, Algebra, Change, Op};
 
+/// Such a load has the address of a later store that has a guard of its own.
+pub(super) fn mark_replicated(ops: &mut [Op]) {
+    let mut guards = HashMap::new();
+    for op in ops.iter_mut().rev() {
+        let Action::Access(access) = &mut op.action else { continue };
+        let (address, guard) = ((op.reads[0], access.offset), op.guard);
+        match access.kind {
+            AccessKind::Store => _ = guards.insert(address, guard),
+            AccessKind::Load => {
+                access.is_replicated = guards.get(&address).is_some_and(|&own| own.is_some() && own != guard)
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Such a load has the address of a later atomic, or gives a compare-and-swap the value to expect.
-pub(super) fn mark(ops: &mut [Op]) {
+pub(super) fn mark_peeks(ops: &mut [Op]) {
     let is_atomic = |op: &Op| op.access().is_some_and(|access| access.atomic().is_some());
     if !ops.iter().any(is_atomic) {
         return;
