@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,9 +40,11 @@ def test_a_script_for_pytorch_on_a_gpu_runs():
     assert_right(PROGRAMS / "triton_torch.py")
 
 
-def test_the_example_reports_arrays_by_their_parameters_names():
-    done = execute("examples/triton_add.py")
+def test_the_report_names_the_examples_arrays_and_lines():
+    done = execute("examples/triton_add.py", "--by", "line")
     assert done.returncode == 0 and done.stdout.count("give the right sum") == 2, done.stderr
+    assert "global total" in done.stdout
+    assert set(re.findall(r"triton_add.py:\d+ +(\S+)", done.stdout)) == {"tl.store(total"}
 
 
 def test_a_script_keeps_its_arguments_output_and_status():
@@ -67,5 +70,6 @@ def test_an_old_triton_is_refused(tmp_path):
 
 def test_a_missing_triton_is_named():
     # -S hides the installed packages.
-    done = execute("--", sys.executable, "-S", "src/source/ptx/program/python/run_script.py", "examples/triton_add.py")
+    command = [sys.executable, "-S", "src/source/ptx/program/python/run_script.py", "examples/triton_add.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 2 and "pip install triton" in done.stderr and "Traceback" not in done.stderr
