@@ -7,6 +7,8 @@
 struct Texture {
     cudaResourceDesc resource;
     cudaTextureDesc sampling;
+    // Equal objects share a handle.
+    unsigned objects;
 };
 using Textures = std::map<uint64_t, Texture>;
 
@@ -67,21 +69,30 @@ inline uint64_t new_texture(const cudaResourceDesc& resource, const cudaTextureD
     const char* kinds[] = {"signed", "unsigned", "float"};
     std::string border;
     for (float value : given.borderColor) border += (border.empty() ? "" : ",") + decimal(value);
-    uint64_t handle = ask(text(
+    std::string call = text(
         R"({"texture":{"levels":[%s],"kind":"%s","channels":%d,"channel_bits":%d,"address_modes":["%s","%s","%s"],)"
         R"("border":[%s],"linear":%s,"linear_between_levels":%s,"normalized_coordinates":%s,"normalized_values":%s,)"
         R"("srgb":%s,"is_buffer":%s,"level_bias":%s,"level_range":[%s,%s]}})",
         levels.c_str(), kinds[format.kind], format.channels, format.bits, mode(0), mode(1), mode(2), border.c_str(),
         truth(is_linear), truth(given.mipmapFilterMode == cudaFilterModeLinear), truth(has_unit_coordinates),
         truth(normalizes), truth(given.sRGB), truth(is_buffer), decimal(given.mipmapLevelBias).c_str(),
-        decimal(given.minMipmapLevelClamp).c_str(), decimal(given.maxMipmapLevelClamp).c_str()))["handle"];
-    the<Textures>()[handle] = {resource, given};
+        decimal(given.minMipmapLevelClamp).c_str(), decimal(given.maxMipmapLevelClamp).c_str());
+    // With the same handle, warpsim can see that a launch repeats an earlier one.
+    struct Handles : std::map<std::string, uint64_t> {};
+    uint64_t& handle = the<Handles>()[call];
+    if (!handle) handle = ask(call)["handle"];
+    Texture& texture = the<Textures>()[handle];
+    texture = {resource, given, texture.objects + 1};
     return handle;
 }
 
 inline Texture& texture_of(uint64_t handle) {
     require(the<Textures>().count(handle));
     return the<Textures>()[handle];
+}
+
+inline void destroy_texture(uint64_t handle) {
+    if (the<Textures>().count(handle) && --texture_of(handle).objects == 0) the<Textures>().erase(handle);
 }
 
 RUNTIME(cudaCreateTextureObject,
@@ -92,8 +103,8 @@ RUNTIME(cudaCreateTextureObject,
 RUNTIME(cudaCreateSurfaceObject, (cudaSurfaceObject_t* to, const cudaResourceDesc* resource),
         require(at(resource).resType == cudaResourceTypeArray);
         at(to) = new_texture(*resource, {}))
-RUNTIME(cudaDestroyTextureObject, (cudaTextureObject_t texture), the<Textures>().erase(texture))
-RUNTIME(cudaDestroySurfaceObject, (cudaSurfaceObject_t surface), the<Textures>().erase(surface))
+RUNTIME(cudaDestroyTextureObject, (cudaTextureObject_t texture), destroy_texture(texture))
+RUNTIME(cudaDestroySurfaceObject, (cudaSurfaceObject_t surface), destroy_texture(surface))
 RUNTIME(cudaGetTextureObjectResourceDesc, (cudaResourceDesc* to, cudaTextureObject_t texture),
         at(to) = texture_of(texture).resource)
 RUNTIME(cudaGetTextureObjectTextureDesc, (cudaTextureDesc* to, cudaTextureObject_t texture),
