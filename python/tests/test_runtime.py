@@ -12,14 +12,15 @@ PROGRAMS = Path(__file__).parent / "programs"
 CUDA = Path(next(iter(nvidia.__path__))) / "cu13"
 EXEC = [sys.executable, "-m", "warpsim", "exec", "--report", "report.txt"]
 NVCC = ["nvcc", "-gencode=arch=compute_90,code=compute_90", f"-L{CUDA / 'lib'}"]
-# The wheels have no libcudart.so for `-cudart shared` to find.
-SHARED_RUNTIME = ["-cudart=none", "-l:libcudart.so.13"]
+SHARED_RUNTIME = ["-cudart=shared", "-L."]
 LAUNCHES_OUTPUT = "host 1\nkernel 1\nhost 2\npassed\n"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runtime")
+    # The wheels have no such link for `-cudart shared` to find.
+    (folder / "libcudart.so").symlink_to(CUDA / "lib/libcudart.so.13")
     environment = os.environ | {
         "PATH": f"{CUDA / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "XDG_CACHE_HOME": str(folder),
