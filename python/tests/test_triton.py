@@ -61,6 +61,18 @@ def test_a_failed_assertion_raises_in_the_script():
     assert "warpsim_triton" not in done.stderr
 
 
+def test_a_script_can_run_pytest(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import pytest\n"
+        "def test_the_driver():\n"
+        "    import triton\n"
+        "    assert type(triton.runtime.driver.active).__module__ == 'warpsim_triton'\n"
+        "if __name__ == '__main__':\n"
+        "    pytest.main([__file__, '-o', 'python_files=*.py'])\n"
+    )
+    assert "1 passed" in execute(tmp_path / "script.py").stdout
+
+
 def test_an_old_triton_is_refused(tmp_path):
     (tmp_path / "triton.py").write_text('__version__ = "3.5.1"')
     (tmp_path / "script.py").write_text("import triton")

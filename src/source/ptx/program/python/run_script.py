@@ -1,5 +1,8 @@
 """Runs a Triton script unchanged, with the simulated GPU in place of a real one."""
 
+# A Python that is too old for Triton must get far enough to say so.
+from __future__ import annotations
+
 import builtins
 import functools
 import importlib.util
@@ -9,7 +12,7 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType, SimpleNamespace, TracebackType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 OLDEST_TRITON = (3, 6)
@@ -153,10 +156,19 @@ class AfterImport:
 
         def execute_and_adapt(module: ModuleType) -> None:
             execute(module)
-            self.adapters.pop(name, lambda _: None)(module)
+            # One loader may serve many modules.
+            if module.__name__ == name and name in self.adapters:
+                self.adapters.pop(name)(module)
 
         spec.loader.exec_module = execute_and_adapt
         return spec  # type: ignore[no-any-return]
+
+
+class Finders(list[Any]):
+    """Keeps its first finder first, so that one which the script adds, as pytest does, cannot bypass it."""
+
+    def insert(self, index: SupportsIndex, finder: Any) -> None:
+        super().insert(int(index) or 1, finder)
 
 
 def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -171,14 +183,12 @@ def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 10):  # noqa: UP036
-        fail(f"warpsim needs Python 3.10 or later, and {sys.executable} is older")
     del sys.argv[0]
     path = os.path.abspath(sys.argv[0])
     sys.path[:] = [os.path.dirname(os.path.realpath(path)), *(entry for entry in sys.path if entry != FOLDER), FOLDER]
     if importlib.util.find_spec("triton") is None:
         fail(f"{sys.executable} has no Triton; install it with `pip install triton`")
-    sys.meta_path.insert(0, AfterImport(triton=adapt_triton, torch=adapt_torch))
+    sys.meta_path = Finders([AfterImport(triton=adapt_triton, torch=adapt_torch), *sys.meta_path])
 
     script, loader = ModuleType("__main__"), SourceFileLoader("__main__", path)
     vars(script).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)

@@ -301,7 +301,8 @@ def taking_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    triton.runtime.driver.set_active(Driver())
+    triton.runtime.driver._default = Driver()
+    triton.runtime.driver.reset_active()
 
     compiled = triton.compiler.CompiledKernel
     construct = compiled.__init__
