@@ -1,4 +1,4 @@
-// A whole CUDA program: it computes y = a * x + y, checks the result, and times the kernel with events.
+// A whole CUDA program: it computes y = a * x + y twice, checks the result, and times the kernel with events.
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
@@ -21,6 +21,7 @@ int main(int argc, char **argv) {
     cudaEvent_t start, end;
     cudaEventCreate(&start);
     cudaEventCreate(&end);
+    saxpy<<<(n + 255) / 256, 256>>>(n, 2.0f, x, y);  // The first launch warms the GPU up.
     cudaEventRecord(start);
     saxpy<<<(n + 255) / 256, 256>>>(n, 2.0f, x, y);
     cudaEventRecord(end);
@@ -28,7 +29,7 @@ int main(int argc, char **argv) {
 
     float milliseconds;
     cudaEventElapsedTime(&milliseconds, start, end);
-    bool is_right = result == std::vector<float>(n, 3.0f);
+    bool is_right = result == std::vector<float>(n, 5.0f);
     printf("%s, %.0f GB/s\n", is_right ? "Right" : "Wrong", 3 * bytes / milliseconds / 1e6);
     return is_right ? 0 : 1;
 }

@@ -51,7 +51,10 @@ pub(crate) fn blocks_run(command: &[&str]) -> Vec<u64> {
         assert_same_kernel(&whole, &fast);
         let notes = &fast.launch().notes;
         let is_about_fast = |note: &&String| note.starts_with("--fast") || note.starts_with(BLOCKS_RUN);
-        assert!(notes.iter().filter(|note| !is_about_fast(note)).eq(&whole.launch().notes), "{notes:?}");
+        // Only the blocks that run are checked for races and for reads of unwritten memory.
+        let is_common = |note: &&String| !note.starts_with("Race") && !note.starts_with("Uninitialized");
+        let expected = whole.launch().notes.iter().filter(is_common);
+        assert!(notes.iter().filter(|note| !is_about_fast(note)).filter(is_common).eq(expected), "{notes:?}");
         let count = notes.iter().find_map(|note| note.strip_prefix(BLOCKS_RUN)?.split(' ').next());
         count.map_or(whole.stored_blocks(), |count| count.replace(',', "").parse().unwrap())
     };

@@ -1,4 +1,4 @@
-//! How fast `exec` turns PTX into a trace. It does so on one core.
+//! How fast `exec` turns PTX into a trace, on one thread and on all.
 
 use crate::{Result, scale, timing};
 
@@ -20,23 +20,29 @@ const ROUNDS: usize = 5;
 const REPEATS: usize = 16;
 
 pub(crate) fn run() -> Result {
-    println!("| Kernel | Million warp instructions | Million a second | Peak MiB |\n|---|--:|--:|--:|");
-    let (folder, mut rates) = (tempfile::tempdir()?, Vec::new());
+    println!(
+        "| Kernel | Million warp instructions | Million a second, one thread | All threads | Peak MiB |\n|---|--:|--:|--:|--:|"
+    );
+    let (folder, mut rates) = (tempfile::tempdir()?, [Vec::new(), Vec::new()]);
     let path = folder.path().join("kernel.wtrace");
     for launch in LAUNCHES {
         let [kernel, grid, block, ref arguments @ ..] = launch.split(' ').collect::<Vec<_>>()[..] else {
             unreachable!()
         };
-        let mut command = timing::warpsim();
-        command
-            .args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32"])
-            .args(["--kernel", kernel].repeat(REPEATS));
-        command.args(["--grid", grid, "--block", block, "-o"]).arg(&path);
-        command.args(arguments.iter().flat_map(|argument| ["--arg", argument]));
-        let ((_, mib), [seconds]) = (scale::watch(&mut command)?, timing::race([&mut command], ROUNDS)?);
+        let [mut alone, mut all] = [&["--threads", "1"][..], &[]].map(|threads| {
+            let mut command = timing::warpsim();
+            command.args(["exec", "traces/h100/source/calibration.ptx", "--registers", "32"]).args(threads);
+            command.args(["--kernel", kernel].repeat(REPEATS));
+            command.args(["--grid", grid, "--block", block, "-o"]).arg(&path);
+            command.args(arguments.iter().flat_map(|argument| ["--arg", argument]));
+            command
+        });
+        let ((_, mib), seconds) = (scale::watch(&mut all)?, timing::race([&mut alone, &mut all], ROUNDS)?);
         let millions = warpsim::Trace::open(&path)?.kernel(0)?.warp_instructions() as f64 * REPEATS as f64 / 1e6;
-        println!("| `{kernel}` | {millions:.0} | {:.0} | {mib:.0} |", rates.push_mut(millions / seconds));
+        let [alone, all] = [0, 1].map(|way| *rates[way].push_mut(millions / seconds[way]));
+        println!("| `{kernel}` | {millions:.0} | {alone:.0} | {all:.0} | {mib:.0} |");
     }
-    println!("| Geometric mean | | {:.0} | |", timing::geometric_mean(&rates));
+    let [alone, all] = rates.map(|own| timing::geometric_mean(&own));
+    println!("| Geometric mean | | {alone:.0} | {all:.0} | |");
     Ok(())
 }

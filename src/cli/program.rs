@@ -1,6 +1,6 @@
 //! What `exec` prints after a whole program, and its exit status.
 
-use std::io::Write;
+use std::{collections::BTreeSet, io::Write};
 
 use super::{
     Output,
@@ -34,9 +34,12 @@ pub(super) fn run(
         (Outcome::NoLaunch(has_asked), _) => context.warn(if has_asked { NO_LAUNCH } else { NO_GPU }.into()),
         (Outcome::Traced(trace), _) => {
             // Standard output is the program's.
-            let notes = std::collections::BTreeSet::from_iter(trace.launches().flat_map(|launch| &launch.notes));
+            let notes = BTreeSet::from_iter(trace.launches().flat_map(|launch| &launch.notes));
             let notes = String::from_iter(notes.into_iter().map(|note| format!("Note: {}\n", text::printable(note))));
             source.trace.iter().for_each(|path| _ = write!(std::io::stderr(), "{}{notes}", announcement(path, &trace)));
+        }
+        (Outcome::Simulated(simulated), Some(path)) if jobs::is_stream(path) => {
+            std::fs::write(path, simulated.render(format)).map_err(|cause| Error::writing(path, cause))?
         }
         (Outcome::Simulated(simulated), Some(path)) => AtomicFile::write(path, &simulated.render(format))?,
         (Outcome::Simulated(simulated), None) => out.print(format_args!("\n{}", simulated.render(format)))?,

@@ -15,6 +15,8 @@ mod sweep;
 
 pub use compare::{CompareRequest, Compared, compare};
 pub use gpu::{GpuBase, GpuChoice};
+#[cfg(target_os = "linux")]
+pub(crate) use program::is_stream;
 pub(crate) use run::simulation;
 pub use run::{RunRequest, Simulated, run};
 pub(crate) use source::open;

@@ -1,6 +1,11 @@
 //! Runs a whole program on a simulated GPU, and then reports on its launches.
 
-use std::{ffi::OsString, io::Write, path::PathBuf, process::ExitStatus};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
 
 use super::{Context, Program, RunRequest, Simulated, run::report_on, source::Traced};
 use crate::{
@@ -36,6 +41,11 @@ pub enum Outcome {
     Simulated(Box<Simulated>),
 }
 
+/// Such as `/dev/null` or a pipe, which is written to and not replaced.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|about| !about.is_file() && !about.is_dir())
+}
+
 /// An error means that the program did not run to its end.
 pub fn run_program(source: &ProgramRequest, request: &RunRequest, context: &dyn Context) -> Result<Executed> {
     let config = &request.gpu.load(context)?;
@@ -43,7 +53,7 @@ pub fn run_program(source: &ProgramRequest, request: &RunRequest, context: &dyn 
         .trace
         .iter()
         .map(|path| (path, Kind::Trace))
-        .chain(source.report.iter().map(|path| (path, Kind::Report)));
+        .chain(source.report.iter().filter(|path| !is_stream(path)).map(|path| (path, Kind::Report)));
     request.check_outputs(source.program.files(), outputs.collect(), config, context)?;
     // From here on, Ctrl-C ends the program and removes its build.
     context.before_writing();

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! 0-1   address
-//! 2     is_im2col:1 version:3 rank-1:3 element:4 interleave:2 swizzle:2 fills_nan:1
+//! 2     is_im2col:1 version:3 rank-1:3 element:4 interleave:2 swizzle:2 fills_nan:1 is_tf32:1
 //! 3-6   pitches / 16
 //! 7     the next four bits of each
 //! 8-12  sizes - 1
@@ -25,8 +25,10 @@ const MAX_RANK: usize = 5;
 /// As PTX names them, in the order of their codes.
 pub(crate) const ELEMENTS: [&str; 11] = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16"];
 /// The code for each of the driver's `CUtensorMapDataType`.
-const DRIVER_ELEMENTS: [usize; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 7, 8];
-const ELEMENT_BYTES: [u64; 11] = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2];
+const DRIVER_ELEMENTS: [usize; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
+/// These are stored as the two kinds of f32, whose codes are 4 less.
+const TF32_ELEMENTS: [u64; 2] = [11, 12];
+const ELEMENT_BYTES: [u64; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4];
 
 #[derive(Clone, Debug)]
 struct Axis {
@@ -49,6 +51,8 @@ pub(crate) struct TensorMap {
     swizzle: u32,
     /// Whether what lies outside the tensor reads as NaN, and not as zero.
     pub fills_nan: bool,
+    /// Whether a load rounds its f32 elements to tf32.
+    pub is_tf32: bool,
 }
 
 /// What `tensormap.replace` can set. A number is an axis.
@@ -93,8 +97,11 @@ impl Field {
         match self {
             Self::Address => (0..2).for_each(|word| put(word, 0, 32, value >> (32 * word))),
             Self::LastAxis => put(2, 4, 3, value),
-            // The two kinds of tf32 are stored as f32.
-            Self::Element => put(2, 7, 4, if (11..=12).contains(&value) { value - 4 } else { value }),
+            Self::Element => {
+                let is_tf32 = TF32_ELEMENTS.contains(&value);
+                put(2, 7, 4, if is_tf32 { value - 4 } else { value });
+                put(2, 16, 1, is_tf32.into());
+            }
             Self::Interleave => put(2, 11, 2, value),
             Self::Swizzle => put(2, 13, 2, value),
             Self::FillsNan => put(2, 15, 1, value),
@@ -170,7 +177,7 @@ impl TensorMap {
         if !is_expected || field(format, 11, 2) != 0 || !(if is_im2col { 3 } else { 1 }..=5).contains(&rank) {
             return None;
         }
-        let element = *ELEMENT_BYTES.get(field(format, 7, 4) as usize)?;
+        let element = *ELEMENT_BYTES[..ELEMENTS.len()].get(field(format, 7, 4) as usize)?;
         let axis = |n: usize| Axis {
             size: i64::from(words[8 + n]) + 1,
             pitch: if n == 0 {
@@ -189,6 +196,7 @@ impl TensorMap {
             element: field(format, 7, 4) as usize,
             swizzle: field(format, 13, 2) as u32,
             fills_nan: field(format, 15, 1) == 1,
+            is_tf32: field(format, 16, 1) == 1,
         };
         Rows::fit(map.row_bytes(), map.rows()).then_some(map)
     }

@@ -74,5 +74,5 @@ fn the_calibration_kernels_make_the_hardwares_traffic() {
     assert_eq!(differing.concat(), unrolled);
     assert!(hit_rate <= 0.3 && cycles <= 8.0, "{hit_rate} points, {cycles}%");
     let claim = format!("{hit_rate:.2} points of L1 hit rate and {cycles:.1}% of cycles");
-    assert!(include_str!("../../docs/exec.md").contains(&claim), "docs/exec.md no longer says {claim}");
+    assert!(include_str!("../../docs/interpreter.md").contains(&claim), "docs/interpreter.md no longer says {claim}");
 }

@@ -97,7 +97,7 @@ fn the_compilers_complaint_is_passed_on_and_its_shell_gets_only_text() {
     );
     let message = refusal(&scratch.path(""), &format!("{OVERLAP} -D N=4 -I headers --nvcc-flag -G"));
     assert!(
-        message.contains("nvcc could not compile it:\nno: -x cu -ptx -lineinfo -arch=sm_86 -DN=4 -Iheaders -G /"),
+        message.contains("nvcc could not compile it:\nno: -lineinfo -x cu -ptx -arch=sm_86 -DN=4 -Iheaders -G /"),
         "{message}"
     );
     let source = scratch.write("$(true).cu", "");

@@ -41,13 +41,20 @@ fn a_grid_meets_at_the_barrier_that_the_driver_gives_it() {
 #[test]
 fn printed_text_comes_before_the_report_and_stays_out_of_json() {
     let text = Vec::from_iter(b"lane %d\x1b\n\0".iter().map(u8::to_string)).join(",");
-    let declarations = format!(".global .b8 text[] = {{{text}}}; .extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);");
+    let declarations = format!(
+        ".global .b8 text[] = {{{text}}}; .extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);"
+    );
     let body = ".local .u32 value; st.local.u32 [value], %r0; cvta.local.u64 %a2, value; cvta.global.u64 %a3, text;
                 call (%r1), vprintf, (%a3, %a2);";
     let scratch = Scratch::new();
     let path = scratch.kernel(&declarations, body);
     let printed = succeeds(&exec(&path, "--block 2 --arg 0"));
-    assert!(printed.starts_with("lane 0") && !printed.contains('\x1b') && printed.lines().nth(2).unwrap().starts_with("k on"), "{printed}");
+    assert!(
+        printed.starts_with("lane 0")
+            && !printed.contains('\x1b')
+            && printed.lines().nth(2).unwrap().starts_with("k on"),
+        "{printed}"
+    );
     let output = warpsim(&exec(&path, "--block 2 --arg 0 --format json")).output().unwrap();
     assert!(output.stdout.starts_with(b"{") && output.stderr.starts_with(b"lane 0"));
 }

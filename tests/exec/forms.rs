@@ -142,5 +142,5 @@ fn each_form_makes_the_accesses_of_its_machine_code() {
     let count = check("sm_90a", "h100", include_str!("forms/sm_90a.txt"))
         + check("sm_75", "t4", include_str!("forms/sm_75.txt"));
     let claim = format!("{count} forms of");
-    assert!(include_str!("../../docs/exec.md").contains(&claim), "docs/exec.md no longer says {claim}");
+    assert!(include_str!("../../docs/interpreter.md").contains(&claim), "docs/interpreter.md no longer says {claim}");
 }

@@ -67,9 +67,9 @@ fn every_space_has_its_bounds() {
             "global atomic of 4 B at k.ptx:4: thread 0 of block 0 is at address 0x0, which is in no array",
         ),
         (
-            "st.global.v2.u32 [%a1], {%r0, %r0};",
-            "--arg d=u32[64]",
-            "Misaligned global store of 8 B at k.ptx:4: thread 1 of block 0 is at byte 4 of `d`",
+            "mad.wide.u32 %a1, %r0, 8, %a1; st.global.v2.u32 [%a1], {%r0, %r0};",
+            "--arg d=u32[96]",
+            "Misaligned global store of 8 B at k.ptx:4: thread 1 of block 0 is at byte 12 of `d`",
         ),
     ];
     for (body, options, expected) in cases {
@@ -102,16 +102,12 @@ fn what_cannot_run_is_named_with_its_line() {
     let cases = [
         (
             "",
-            "\ntex.1d.v4.s32.s32 {%r1,%r2,%r3,%r4}, [%a0, {%r0}];",
+            "\ntex.1d.v4.s32.s32 {%r1,%r2,%r3,%r4}, [%a0, {%r0}]; st.global.u32 [%a1], %r1;",
             "k.ptx:5: thread 0 of block 0 reads a texture that no cudaCreateTextureObject has made",
         ),
         ("", "add.wild.u32 %r1, %r0, 1;", "k.ptx:4: `add.wild.u32`: its `.wild` is not supported"),
         (".file 1 \"/a/b.cu\"", ".loc 1 77 3\nfrob %r1;", "k.ptx:5 (from b.cu:77): `frob`"),
-        (
-            ".extern .func other();",
-            "call other;",
-            "the file does not define `other`",
-        ),
+        (".extern .func other();", "call other;", "the file does not define `other`"),
         ("", "mov.u32 %r40, 1;", "`%r40` is no declared register"),
         ("", "bra nowhere;", "no label `nowhere`"),
         ("", "add.u32 %r1 %r0, 1;", "k.ptx:4: expected `,` or `;`, and found `%r0`"),

@@ -7,7 +7,9 @@ use crate::command;
 
 /// `%r1` is the thread's word of `tile`, and `%r2` that of the thread whose number differs by `partner` in its bits.
 fn sharing(partner: u32, body: &str) -> String {
-    format!("mov.u32 %r9, tile; mad.lo.u32 %r1, %r0, 4, %r9; xor.b32 %r2, %r0, {partner}; mad.lo.u32 %r2, %r2, 4, %r9; {body}")
+    format!(
+        "mov.u32 %r9, tile; mad.lo.u32 %r1, %r0, 4, %r9; xor.b32 %r2, %r0, {partner}; mad.lo.u32 %r2, %r2, 4, %r9; {body}"
+    )
 }
 
 fn kernel(body: &str, options: &str) -> Value {
@@ -42,7 +44,10 @@ fn a_race_names_both_lines_and_both_threads() {
     let told = |own: &Value| json!([own["operation"], own["line"], own["thread"], own["block"]]);
     let race = &kernel["races"][0];
     assert_eq!([told(&race["access"]), told(&race["other"])], [access("store", 4, 32), access("load", 5, 0)]);
-    assert_eq!(json!([race["space"], race["array"], race["offset"], race["count"]]), json!(["shared", "tile", 128, 64]));
+    assert_eq!(
+        json!([race["space"], race["array"], race["offset"], race["count"]]),
+        json!(["shared", "tile", 128, 64])
+    );
     let note = "Race in shared memory: nothing orders the load at k.ptx:5 by thread 0 of block 0 and the store at k.ptx:4 by \
                 thread 32 of block 0, which meet at byte 128 of `tile`. It is the first of 64 in 1 block.";
     assert_eq!(kernel["notes"][0], note);
@@ -69,7 +74,11 @@ fn a_block_hands_data_on_with_a_fence_and_a_flag() {
                 read: ld.volatile.global.u32 %r2, [%a0]; setp.eq.u32 %p1, %r2, 0; @%p1 bra read;
                 ld.global.u32 %r3, [%a1+4]; st.global.u32 [%a1+8], %r3;";
     let flag = "st.volatile.global.u32 [%a0], 1;";
-    let cures = [&*format!("membar.gl; {flag}"), "st.release.gpu.global.u32 [%a0], 1;", "red.release.gpu.global.add.u32 [%a0], 1;"];
+    let cures = [
+        &*format!("membar.gl; {flag}"),
+        "st.release.gpu.global.u32 [%a0], 1;",
+        "red.release.gpu.global.add.u32 [%a0], 1;",
+    ];
     for cure in cures {
         assert_eq!(races(&body.replace("CURE", cure), "--grid 2 --block 1"), 0, "{cure}");
     }
@@ -83,10 +92,18 @@ fn atomics_race_only_with_plain_accesses() {
     let clear = "setp.eq.u32 %p0, %r0, 0; @%p0 st.shared.u32 [tile], 0;";
     let add = "red.shared.add.u32 [tile], 1;";
     cured_by(&format!("{clear} CURE {add}"), "--block 64", &["bar.sync 0;"], &[]);
-    cured_by(&format!("{clear} bar.sync 0; {add} CURE ld.shared.u32 %r1, [tile]; st.global.u32 [%a1], %r1;"), "--block 64", &["bar.sync 0;"], &[]);
+    cured_by(
+        &format!("{clear} bar.sync 0; {add} CURE ld.shared.u32 %r1, [tile]; st.global.u32 [%a1], %r1;"),
+        "--block 64",
+        &["bar.sync 0;"],
+        &[],
+    );
     let peek = "ld.global.u32 %r1, [%a0]; setp.gt.u32 %p0, %r0, %r1; @%p0 red.global.max.u32 [%a0], %r0;";
     assert_eq!(races(peek, "--grid 3 --block 64"), 0);
-    assert_eq!(races("ld.global.u32 %r1, [%a0]; add.u32 %r1, %r1, 1; st.global.u32 [%a0], %r1;", "--grid 2 --block 1"), 2);
+    assert_eq!(
+        races("ld.global.u32 %r1, [%a0]; add.u32 %r1, %r1, 1; st.global.u32 [%a0], %r1;", "--grid 2 --block 1"),
+        2
+    );
 }
 
 #[test]
@@ -109,10 +126,16 @@ fn only_the_bytes_and_values_that_differ_count() {
 
 #[test]
 fn unwritten_shared_memory_and_stray_accesses_are_fields() {
-    let body = sharing(1, &format!("setp.ne.u32 %p0, %r0, 5; @%p0 {STORE} bar.sync 0; {LOAD} st.global.u32 [%a0+-2], 0;"));
+    let body =
+        sharing(1, &format!("setp.ne.u32 %p0, %r0, 5; @%p0 {STORE} bar.sync 0; {LOAD} st.global.u32 [%a0+-2], 0;"));
     let kernel = kernel(&body, "--grid 2");
-    let fault = |kind: &str| json!([kernel[kind][0]["offset"], kernel[kind][0]["access"]["thread"][0], kernel[kind][0]["count"]]);
-    assert_eq!(["uninitialized_reads", "out_of_bounds", "misaligned"].map(fault), [json!([20, 4, 2]), json!([-2, 0, 64]), json!([-2, 0, 64])]);
+    let fault = |kind: &str| {
+        json!([kernel[kind][0]["offset"], kernel[kind][0]["access"]["thread"][0], kernel[kind][0]["count"]])
+    };
+    assert_eq!(
+        ["uninitialized_reads", "out_of_bounds", "misaligned"].map(fault),
+        [json!([20, 4, 2]), json!([-2, 0, 64]), json!([-2, 0, 64])]
+    );
 }
 
 #[test]

@@ -7,7 +7,8 @@ use crate::command::{refuses, succeeds};
 
 /// `%r1` is the block's number, `%r2` the thread's in the grid, and `%a2` that thread's word. The loop makes a block
 /// long enough to be worth a thread.
-const START: &str = "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r2, %r1, 64, %r0; mad.wide.u32 %a2, %r2, 4, %a0; mov.u32 %r8, 0;
+const START: &str =
+    "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r2, %r1, 64, %r0; mad.wide.u32 %a2, %r2, 4, %a0; mov.u32 %r8, 0;
                      idle: add.u32 %r8, %r8, 1; setp.lt.u32 %p3, %r8, 200; @%p3 bra idle;";
 const LAUNCH: &str = "--grid 600 --block 64 --arg d=u32[99999]:random(999)";
 
@@ -34,7 +35,8 @@ fn results_do_not_depend_on_the_threads() {
         let kernel = scratch.kernel("", &format!("{START} {body}"));
         let [trace, values] = ["k.wtrace", "d.npy"].map(|name| scratch.path(name));
         let [one, several] = [1, 3].map(|threads| {
-            let printed = succeeds(&exec(&kernel, &format!("{LAUNCH} --threads {threads} -o {trace} --save d={values}")));
+            let printed =
+                succeeds(&exec(&kernel, &format!("{LAUNCH} --threads {threads} -o {trace} --save d={values}")));
             (printed, fs::read(&trace).unwrap(), fs::read(&values).unwrap())
         });
         assert!(one == several, "{body}\n{}\n{}", one.0, several.0);

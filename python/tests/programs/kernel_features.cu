@@ -141,7 +141,7 @@ __global__ void multicast(int *out, const int *in) {
 __global__ void move_tile(int *out, const __grid_constant__ CUtensorMap map) {
     __shared__ alignas(1024) int tile[256];
     __shared__ uint64_t barrier;
-    int from[] = {-4, 5}, to[] = {16, -2};
+    int from[] = {-4, 5}, to[] = {16, 6};
     if (threadIdx.x == 0) {
         ptx::mbarrier_init(&barrier, 1);
         ptx::fence_proxy_async();
@@ -170,7 +170,7 @@ void check_tensor_map(int *tensor) {
     auto in_tile = [](int x, int y) { return x >= 4 && y < 7 ? (y + 5) * 40 + x - 4 : 0; };
     check("swizzled tile", 256, [=](int i) { return in_tile(i % 32 ^ i / 32 * 4, i / 32); });
     cudaMemcpy(out, tensor, 480 * sizeof(int), cudaMemcpyDefault);
-    check("added tile", 480, [=](int i) { return i + (i % 40 >= 16 && i / 40 < 6 ? in_tile(i % 40 - 16, i / 40 + 2) : 0); });
+    check("added tile", 480, [=](int i) { return i + (i % 40 >= 16 && i / 40 >= 6 ? in_tile(i % 40 - 16, i / 40 - 6) : 0); });
 }
 
 int main() {

@@ -73,7 +73,7 @@ assert layer.weight.grad.eq(2).all()
 torch.optim.Adam(layer.parameters()).step()
 
 start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-stream = torch.cuda.Stream()
+stream = getattr(torch, device.type).Stream()
 stream.wait_stream(torch.cuda.current_stream())
 with torch.cuda.stream(stream):
     start.record()

@@ -347,10 +347,8 @@ impl<'a> Launcher<'a, '_> {
         }
         *lacks_values |= !ran_all;
         usage.push(uses.iter().zip(&memory.arrays).filter_map(|(own, array)| own.usage(array)).collect());
-        let is_pure = program.ops.iter().all(|op| match op.action {
-            Action::Service(service, _) => service == Service::FailAssertion,
-            ref action => !matches!(action, Action::Clock),
-        });
+        let is_pure =
+            !program.ops.iter().any(|op| matches!(op.action, Action::Service(own, _) if own != Service::FailAssertion));
         Ok(Some(Launched { stored: writer.store()?, uses, is_pure, fatal }))
     }
 }

@@ -187,6 +187,13 @@ impl Memory {
     ) -> Result<&mut Array> {
         let size = bytes.len() as u64;
         let alignment = if size > PAGE_BYTES / 2 { PAGE_BYTES } else { 512 };
+        // As from `cudaMalloc`, a loop that allocates and frees gets the same addresses in every round.
+        let is_alike = |position: &usize| self.arrays[*position].shape == shape && self.regions.contains(position);
+        if let Some(position) = self.freed.iter().copied().filter(is_alike).min() {
+            self.freed.retain(|&own| own != position);
+            let array = Array::new(name, self.arrays[position].address, Bytes::Own(bytes));
+            return Ok(self.put(position, Array { element, shape, is_typed: true, ..array }));
+        }
         let position = self.freed.last().copied().unwrap_or(self.arrays.len());
         let most = if size < SMALL_BYTES { SMALL_REGIONS } else { REGIONS };
         let region = self.regions.iter().position(|&own| own == position).or_else(|| {

@@ -92,7 +92,8 @@ struct Lowering<'a, 'b> {
     function: &'a Function,
     position: usize,
     frame: code::Function,
-    scopes: Vec<HashMap<&'a str, Binding<'a>>>,
+    /// By name, and whether that is the stem of numbered registers: `a` and `a<2>` can both be declared.
+    scopes: Vec<HashMap<(&'a str, bool), Binding<'a>>>,
     carry: Slot,
     ops: Vec<Op<'a>>,
     /// The instruction being lowered, and the modifiers that nothing has taken yet.

@@ -36,7 +36,8 @@ pub(super) fn not_single(name: &str) -> Error {
 
 impl<'a> Lowering<'a, '_> {
     fn bind(&mut self, name: &'a str, binding: Binding<'a>) {
-        self.scopes.last_mut().map(|scope| scope.insert(name, binding));
+        let is_numbered = matches!(binding, Binding::Numbered(_));
+        self.scopes.last_mut().map(|scope| scope.insert((name, is_numbered), binding));
     }
 
     /// Labels count before the line that they stand on.
@@ -150,16 +151,16 @@ impl<'a> Lowering<'a, '_> {
         let digits = name.len() - name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
         for depth in (0..self.scopes.len()).rev() {
             let scope = &self.scopes[depth];
-            if let Some(&binding) = scope.get(name).filter(|binding| !matches!(binding, Binding::Numbered(_))) {
+            if let Some(&binding) = scope.get(&(name, false)) {
                 return Some(binding);
             }
-            let family = |(stem, number): (&str, &str)| match (scope.get(stem), number.parse::<u64>()) {
+            let family = |(stem, number): (&'a str, &str)| match (scope.get(&(stem, true)), number.parse::<u64>()) {
                 (Some(&Binding::Numbered(family)), Ok(number)) if Some(number) < family.numbered => Some(family),
                 _ => None,
             };
             if let Some(family) = (1..=digits).find_map(|digits| family(name.split_at(name.len() - digits))) {
                 let binding = self.new_register(family);
-                self.scopes[depth].insert(name, binding);
+                self.scopes[depth].insert((name, false), binding);
                 return Some(binding);
             }
         }
@@ -168,8 +169,8 @@ impl<'a> Lowering<'a, '_> {
 
     pub(super) fn label(&self, operand: &Operand) -> Result<Target> {
         let Operand::Name(name, _) = operand else { return Err(Error::input("it needs a label")) };
-        match self.scopes.iter().rev().find_map(|scope| scope.get(&**name)) {
-            Some(&Binding::Label(target)) => Ok(target),
+        match self.scopes.iter().rev().find_map(|scope| scope.get(&(&**name, false)).copied()) {
+            Some(Binding::Label(target)) => Ok(target),
             _ => Err(Error::input(format!("this function has no label `{}`", excerpt(name, 60)))),
         }
     }

@@ -107,6 +107,7 @@ impl Lowering<'_, '_> {
             surface.surface_address([x as i32, rest as i32, (rest >> 32) as i32], width, clamps).unwrap_or(0)
         });
         let address = self.temporary(MULTIPLY, &[handle, x, rest], locate);
+        let own_guard = self.guard;
         if mode == "zero" {
             registers.iter().filter(|_| loads).for_each(|&target| self.assign(target, special::ZERO));
             let Guard { predicate, negated } = self.guard.unwrap_or(Guard { predicate: special::ZERO, negated: true });
@@ -116,6 +117,7 @@ impl Lowering<'_, '_> {
         }
         let targets = if loads { std::mem::take(&mut registers) } else { Vec::new() };
         self.push_access(access, &[&[address], &registers[..]].concat(), &targets);
+        self.guard = own_guard;
         Ok(())
     }
 }

@@ -165,6 +165,9 @@ impl Machine<'_, '_, '_> {
                     for (place, address, bytes) in pieces {
                         self.read_range(by, (Space::Global, address), &mut tile[place..][..bytes as usize]);
                     }
+                    if map.is_tf32 {
+                        round_to_tf32(&mut tile);
+                    }
                     self.deliver(by, &copy, &swizzled(&tile, &map, shared), None);
                 } else {
                     self.read_range(by, (Space::Cluster, shared.0.into()), &mut tile);
@@ -203,10 +206,28 @@ fn fill_with_nans(tile: &mut [u8], map: &TensorMap) {
     }
 }
 
+/// To the nearest, and a tie to the even one.
+fn round_to_tf32(tile: &mut [u8]) {
+    for element in tile.as_chunks_mut().0.iter_mut().filter(|own| f32::from_le_bytes(**own).is_finite()) {
+        let bits = u32::from_le_bytes(*element);
+        *element = ((bits + 0xfff + (bits >> 13 & 1)) & !0x1fff).to_le_bytes();
+    }
+}
+
 /// A swizzle undoes itself, so this serves both ways.
 fn swizzled(tile: &[u8], map: &TensorMap, start: ClusterAddress) -> Vec<u8> {
     let start = start.offset() as usize / SWIZZLED_ROW_BYTES * SWIZZLED_ROW_BYTES;
     let (pieces, _) = tile.as_chunks::<PIECE_BYTES>();
     let source = |piece: usize| pieces.get((map.swizzled(start + piece * PIECE_BYTES) - start) / PIECE_BYTES);
     (0..pieces.len()).flat_map(|piece| *source(piece).unwrap_or(&pieces[piece])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_load_of_tf32_rounds_ties_to_even_and_keeps_nans() {
+        let mut tile = [0x3f80_1000u32, 0x3f80_3000, 0x3f80_1001, 0x7f80_0001];
+        super::round_to_tf32(bytemuck::cast_slice_mut(&mut tile));
+        assert_eq!(tile, [0x3f80_0000, 0x3f80_4000, 0x3f80_2000, 0x7f80_0001]);
+    }
 }

@@ -104,6 +104,13 @@ fn encode(result: Type, saturates: bool, sums: &[f64; LANES]) -> Row {
     }
 }
 
+#[inline(always)]
+fn add_product(sums: &mut Column, factors: &Column, other: f64) {
+    for row in 0..8 {
+        sums[row] = factors[row].mul_add(other, sums[row]);
+    }
+}
+
 /// An offset in a matrix descriptor, in bytes.
 fn descriptor_field(descriptor: u64, shift: u32) -> usize {
     (descriptor >> shift & 0x3fff) as usize * 16
@@ -191,11 +198,16 @@ fn multiply(warp: &mut Warp, op: &Op, product: &Product, shared: &[u8], scratch:
         for (tile, right) in sums.as_chunks_mut::<8>().0.iter_mut().zip(right.chunks_exact(k)) {
             let mut own = *tile;
             for (factors, others) in left.iter().zip(right) {
-                for column in 0..8 {
-                    for row in 0..8 {
-                        own[column][row] = factors[row].mul_add(others[column], own[column][row]);
-                    }
-                }
+                // In a loop, the compiler would make vectors of the rows.
+                let [a, b, c, d, e, f, g, h] = &mut own;
+                add_product(a, factors, others[0]);
+                add_product(b, factors, others[1]);
+                add_product(c, factors, others[2]);
+                add_product(d, factors, others[3]);
+                add_product(e, factors, others[4]);
+                add_product(f, factors, others[5]);
+                add_product(g, factors, others[6]);
+                add_product(h, factors, others[7]);
             }
             *tile = own;
         }

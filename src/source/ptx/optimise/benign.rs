@@ -2,8 +2,11 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::prune::index;
+use super::{Constants, prune::index};
 use crate::source::ptx::code::{AccessKind, Action, Algebra, Change, Op};
+
+/// An address is followed back through so many conversions and additions of numbers.
+const MOST_STEPS: usize = 4;
 
 /// Such a load has the address of a later store that has a guard of its own.
 pub(super) fn mark_replicated(ops: &mut [Op]) {
@@ -22,7 +25,7 @@ pub(super) fn mark_replicated(ops: &mut [Op]) {
 }
 
 /// Such a load has the address of a later atomic, or gives a compare-and-swap the value to expect.
-pub(super) fn mark_peeks(ops: &mut [Op]) {
+pub(super) fn mark_peeks(ops: &mut [Op], constants: &Constants) {
     let is_atomic = |op: &Op| op.access().is_some_and(|access| access.atomic().is_some());
     if !ops.iter().any(is_atomic) {
         return;
@@ -30,11 +33,18 @@ pub(super) fn mark_peeks(ops: &mut [Op]) {
     let writers = index(ops, |op| op.writes.iter().copied());
     let writers_of = |slot| writers.get(&slot).map_or(&[][..], Vec::as_slice);
     let address = |op: &Op| {
-        let unconverted = match writers_of(op.reads[0]) {
-            &[only] if ops[only].algebra() == Some(Algebra::Move) => ops[only].reads[0],
-            _ => op.reads[0],
-        };
-        (unconverted, op.access().map(|access| access.offset))
+        let (mut base, mut offset) = (op.reads[0], op.access().map_or(0, |access| access.offset));
+        for _ in 0..MOST_STEPS {
+            let &[only] = writers_of(base) else { break };
+            let added = ops[only].reads.get(1).and_then(|slot| constants.get(slot));
+            match (ops[only].algebra(), added) {
+                (Some(Algebra::Move), _) => {}
+                (Some(Algebra::Add), Some(number)) => offset = offset.wrapping_add(number[0]),
+                _ => break,
+            }
+            base = ops[only].reads[0];
+        }
+        (base, offset)
     };
     let (mut peeks, mut updated, mut expected) = (HashSet::new(), HashSet::new(), Vec::new());
     for (at, op) in ops.iter().enumerate().rev() {

@@ -56,7 +56,7 @@ pub(crate) fn assemble<'a>(mut program: Program<'a>, bodies: Vec<Vec<Op<'a>>>, f
     let lines = facts.code.map(places::Lines::of);
     for (position, (function, ops)) in program.functions.iter_mut().zip(bodies).enumerate() {
         let mut ops = prune::remove_unused(ops);
-        benign::mark_peeks(&mut ops);
+        benign::mark_peeks(&mut ops, &constants);
         benign::mark_replicated(&mut ops);
         prune::fuse_costs(&mut ops, &constants);
         if facts.is_optimised {

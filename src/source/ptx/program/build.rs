@@ -79,13 +79,10 @@ impl Library {
             Error::input(format!("running a CUDA program needs nvcc, which needs no GPU. Install it:\n    {INSTALL}"))
         };
         let nvcc = cuda::find("nvcc").ok_or_else(missing)?;
-        let folder = match std::env::var_os("WARPSIM_DEV_LIBRARY") {
-            Some(folder) => folder.into(),
-            None => cuda::built_once("runtime", (SOURCES, cuda::stamp(&nvcc)), |folder| {
-                tell("Building the runtime library, once");
-                compile(&nvcc, folder)
-            })?,
-        };
+        let folder = cuda::built_once("runtime", (SOURCES, cuda::stamp(&nvcc)), |folder| {
+            tell("Building the runtime library, once");
+            compile(&nvcc, folder)
+        })?;
         Ok(Self { file: folder.join(OTHER_NAMES[0]), folder, nvcc })
     }
 
@@ -112,7 +109,7 @@ impl Library {
         // A lone file is CUDA whatever its ending, as it is when one of its kernels is run.
         command.args((files.len() == 1).then_some("-x=cu"));
         command.arg(format!("-gencode=arch=compute_{architecture},code=compute_{architecture}"));
-        command.args(["-O2", "-cudart=none"]).args(flags);
+        command.args(["-O2", "-cudart=shared"]).args(flags);
         command.args(files.iter().map(|file| compiler::absolute(file)).collect::<Result<Vec<_>>>()?);
         // NVIDIA's wheels keep the device's runtime in a folder where nvcc does not look.
         let libraries = self.nvcc.parent().map(|programs| programs.join("../lib"));
@@ -123,7 +120,7 @@ impl Library {
         let linking = ["-rdc=true", &format!("-gencode=arch=compute_{architecture},code=sm_{architecture}")];
         let is_linked = Options::among(flags)?.words.iter().any(|word| word == RELOCATABLE);
         command.args(is_linked.then_some(linking[1]));
-        compiler::run(command.args(["-lcudart", "-o"]).arg(compiler::absolute(&program)?), &linking, &files[0])?;
+        compiler::run(command.arg("-o").arg(compiler::absolute(&program)?), &linking, &files[0])?;
         Ok((program, notes))
     }
 }

@@ -1,66 +1,29 @@
-//! A program's launches: CUDA's checks, the names of its arrays, and the launches that need not run again.
+//! A program's launches: CUDA's checks, the names of its arrays, and what the program hears of a failure.
 
 use std::fmt::Write;
 
-use hashbrown::HashMap;
-
 use super::{
+    Setting,
     modules::Loaded,
     protocol::{Code, Fields, LaunchCall},
+    repeats::Key,
     server::{Server, fields},
 };
 use crate::{
     Result,
     model::occupancy::{check_cluster_fits, occupancy},
     source::ptx::{
-        launch::{Blocks, Configuration, Launched, Launcher, MAX_THREADS, Parameter, unpack},
+        launch::{Blocks, Configuration, Launcher, MAX_THREADS, Parameter, unpack},
         machine::Fatal,
-        memory::{self, Bytes, Memory, Role},
+        memory::{self, Role},
         services::Trap,
     },
     stats::{BlockNeed, Failure},
-    trace::{Launch, Stored},
+    trace::Launch,
 };
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK_DEPTH: u32 = 64;
-const MOST_REMEMBERED: usize = 1 << 12;
-
-/// A launch that would do the same again, and change nothing, as long as these stay as they are.
-struct Repeatable {
-    stored: Stored,
-    index: usize,
-    constant_version: u64,
-    /// The position and the version of each array that it reads or writes.
-    versions: Vec<(usize, u64)>,
-}
-
-/// By kernel, configuration and parameters.
-#[derive(Default)]
-pub(super) struct Repeats(HashMap<(usize, Configuration, Vec<u8>), Repeatable>);
-
-impl Repeatable {
-    /// The host can change mapped memory unseen.
-    fn of(Launched { stored, uses, is_pure, fatal }: Launched, index: usize, memory: &Memory) -> Option<Self> {
-        let used = uses.iter().zip(&memory.arrays).enumerate().filter(|(_, (own, _))| own.is_read() || own.is_written);
-        let mut versions = Vec::new();
-        for (position, (own, array)) in used {
-            (!(own.is_read() && own.is_written) && matches!(array.bytes, Bytes::Own(_))).then_some(())?;
-            versions.push((position, array.version));
-        }
-        (is_pure && fatal.is_none()).then_some(Self {
-            stored,
-            index,
-            constant_version: memory.constant_version,
-            versions,
-        })
-    }
-
-    fn holds_in(&self, memory: &Memory) -> bool {
-        self.constant_version == memory.constant_version
-            && self.versions.iter().all(|&(position, version)| memory.arrays[position].version == version)
-    }
-}
 
 impl Server<'_> {
     /// The launch as a trace has it, unless CUDA would refuse it.
@@ -129,7 +92,7 @@ impl Server<'_> {
 
     pub(super) fn launch(&mut self, call: &LaunchCall, buffer: Vec<u8>) -> Result<Fields> {
         let Some(entry) = self.kernels.get(call.kernel) else { return Ok(Err(Code::InvalidHandle)) };
-        let (module, kernel) = (entry.module, entry.function);
+        let kernel = entry.function;
         if (buffer.len() as u64) < kernel.parameter_offsets().1 {
             return Ok(Err(Code::InvalidValue));
         }
@@ -148,40 +111,8 @@ impl Server<'_> {
         };
         self.name_arrays(&parameters);
         self.latest_order = None;
-        let (key, device) = ((call.kernel, configuration, buffer), &mut self.device);
-        if let Some(earlier) = self.repeats.0.get_mut(&key).filter(|earlier| earlier.holds_in(&device.memory)) {
-            self.writer.repeat(&mut earlier.stored, &launch)?;
-            device.usage.push(device.usage[earlier.index].clone());
-            return Ok(Ok(fields!(output: device.services.printed.len())));
-        }
-        let (index, versions) =
-            (self.writer.launches(), Vec::from_iter(device.memory.arrays.iter().map(|own| own.version)));
-        let (Loaded { file, symbols }, setting) = (&mut self.modules[module], self.setting);
-        let mut launcher = Launcher {
-            file,
-            symbols,
-            device,
-            writer: &mut self.writer,
-            max_instructions: setting.max_instructions,
-            threads: setting.threads,
-            check: None,
-            progress: setting.progress,
-        };
-        let failure = match launcher.launch(kernel, (launch.clone(), &configuration), &parameters, Blocks::All) {
-            Ok(launched) => {
-                let fatal = launched.as_ref().and_then(|own| own.fatal);
-                if self.repeats.0.len() == MOST_REMEMBERED {
-                    self.repeats.0.clear();
-                }
-                let repeatable = launched.and_then(|own| Repeatable::of(own, index, &self.device.memory));
-                self.repeats.0.extend(repeatable.map(|own| (key, own)));
-                fatal.map(
-                    |fatal| if fatal == Fatal::IllegalAddress { Code::IllegalAddress } else { Code::MisalignedAddress },
-                )
-            }
-            Err(error) if error.is_bad_input() => Some(self.fail(launch, &error.to_string())?),
-            Err(error) => return Err(error),
-        };
+        let versions = Vec::from_iter(self.device.memory.arrays.iter().map(|own| own.version));
+        let failure = self.run((call.kernel, configuration, buffer), launch, &parameters)?;
         let mut text = fields!(output: self.device.services.printed.len());
         for (array, _) in
             self.device.memory.arrays.iter().zip(versions).filter(|(array, before)| array.version != *before)
@@ -190,6 +121,41 @@ impl Server<'_> {
         }
         failure.into_iter().for_each(|code| text += &fields!(failure: code as u32));
         Ok(Ok(text))
+    }
+
+    /// Returns the code of its failure.
+    fn run(&mut self, key: Key, launch: Launch, parameters: &[Parameter]) -> Result<Option<Code>> {
+        let (entry, device, setting) = (&self.kernels[key.0], &mut self.device, self.setting);
+        let copies = match self.repeats.repeat(&key, &mut device.memory) {
+            Ok(earlier) => {
+                device.usage.push(device.usage[earlier.index].clone());
+                return self.writer.repeat(&mut earlier.stored, &launch).map(|()| None);
+            }
+            Err(copies) => copies,
+        };
+        let (Loaded { file, symbols }, index) = (&mut self.modules[entry.module], self.writer.launches());
+        let Setting { max_instructions, threads, progress, .. } = *setting;
+        let mut launcher = Launcher {
+            file,
+            symbols,
+            device,
+            writer: &mut self.writer,
+            max_instructions,
+            threads,
+            check: None,
+            progress,
+        };
+        match launcher.launch(entry.function, (launch.clone(), &key.1), parameters, Blocks::All) {
+            Ok(Some(launched)) => {
+                let fatal = launched.fatal;
+                self.repeats.remember(key, launched, index, copies, &self.device.memory);
+                Ok(fatal.map(|fatal| {
+                    if fatal == Fatal::IllegalAddress { Code::IllegalAddress } else { Code::MisalignedAddress }
+                }))
+            }
+            Err(error) if error.is_bad_input() => self.fail(launch, &error.to_string()).map(Some),
+            ended => ended.map(|_| None),
+        }
     }
 
     /// Returns the code that the program gets.

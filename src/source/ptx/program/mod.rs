@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! in the program:  library/ or python/ -> socket
-//! here:            protocol -> server -> modules, launches -> the rest of `ptx` -> trace
+//! here:            protocol -> server -> modules, launches, repeats -> the rest of `ptx` -> trace
 //! ```
 
 mod build;
@@ -11,11 +11,13 @@ mod launches;
 mod modules;
 mod process;
 mod protocol;
+mod repeats;
 mod server;
 
 use std::{
     env,
     ffi::OsString,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
@@ -103,9 +105,9 @@ impl Setting<'_> {
             }
         };
         let mut command = Command::new(program);
-        // Samples look for their data from the folder of their own name.
+        // A program may look for its data beside itself.
         if let Program::Sources(files, _) = self.program {
-            std::os::unix::process::CommandExt::arg0(&mut command, files[0].with_extension(""));
+            command.arg0(files[0].with_extension(""));
         }
         // A program's own list of folders would come before the second of these.
         for (variable, first) in [("LD_PRELOAD", library.file), ("LD_LIBRARY_PATH", library.folder)] {

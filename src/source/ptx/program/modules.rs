@@ -49,7 +49,9 @@ pub(super) struct Entry<'a> {
 impl<'a> Server<'a> {
     fn link<'i>(&self, images: impl Iterator<Item = &'i [u8]>, ptxas: Option<PathBuf>) -> Result<Kernels> {
         let target = self.setting.target();
-        let mut all = images.filter_map(|image| fatbin::best_ptx(image, target.architecture));
+        let all = images.filter_map(|image| fatbin::best_ptx(image, target.architecture));
+        // NVIDIA's own device runtime is among them, and `services` stands in for that.
+        let mut all = all.filter(|ptx| !ptx.text.contains("__cuda_syscall_cnp"));
         let first = all.next().ok_or_else(|| Error::input(NO_PTX))?;
         let parse = |ptx: &str| Module::parse(self.setting.program.name(), true, ptx);
         let (mut module, linked) = (parse(&first.text)?, Vec::from_iter(all.map(|ptx| ptx.text)));

@@ -8,9 +8,9 @@ use typed_arena::Arena;
 
 use super::{
     Setting,
-    launches::Repeats,
     modules::{Entry, Loaded},
     protocol::{Call, Code, Fields, Reply},
+    repeats::Repeats,
 };
 use crate::{
     Result, Trace,

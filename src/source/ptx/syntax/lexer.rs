@@ -11,6 +11,8 @@ pub(super) struct Token<'a> {
 pub(super) struct Lexer<'a> {
     rest: &'a str,
     line: u32,
+    /// The line on which the inline assembly began that it is in.
+    pub assembly_start: Option<u32>,
 }
 
 fn is_word(byte: u8) -> bool {
@@ -34,7 +36,7 @@ fn word_length(bytes: &[u8]) -> usize {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { rest: text, line: 1 }
+        Self { rest: text, line: 1, assembly_start: None }
     }
 
     fn cut(&mut self, length: usize) -> &'a str {
@@ -53,7 +55,11 @@ impl<'a> Lexer<'a> {
                 |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
             let length = match rest.as_bytes() {
                 [b'/', b'/', ..] => {
-                    self.cut(through("\n", 2));
+                    match self.cut(through("\n", 2)).trim_end() {
+                        "// begin inline asm" => self.assembly_start = Some(line),
+                        "// end inline asm" => self.assembly_start = None,
+                        _ => {}
+                    }
                     continue;
                 }
                 [b'/', b'*', ..] => {

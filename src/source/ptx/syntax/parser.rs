@@ -14,13 +14,15 @@ const MAX_NESTING: u32 = 100;
 pub(super) struct Parser<'a> {
     pub module: Module,
     pub token: Token<'a>,
-    lexer: Lexer<'a>,
+    pub lexer: Lexer<'a>,
     nesting: u32,
     /// The function's own file, and its current line.
     pub source: Option<(u32, u32)>,
     /// For each file, line and column of inlined code, the line of the function's own file that led there.
     pub callers: HashMap<[u32; 3], (u32, u32)>,
     pub own_file: Option<u32>,
+    /// The line of PTX that has the latest `.loc`.
+    pub located: u32,
     /// Only there do parentheses hold a list.
     pub is_in_call: bool,
 }
@@ -49,6 +51,7 @@ impl<'a> Parser<'a> {
             source: None,
             callers: HashMap::new(),
             own_file: None,
+            located: 0,
             is_in_call: false,
         }
     }

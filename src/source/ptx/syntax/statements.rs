@@ -55,6 +55,9 @@ impl Parser<'_> {
 
     /// Code inlined from a header counts for the line that called it, which is the one that the user can change.
     fn location(&mut self) -> Result<()> {
+        // Triton 3.9 counts each line of inline assembly as one more line of the script, so only the first is right.
+        let earlier = std::mem::replace(&mut self.located, self.token.line);
+        let is_miscounted = self.lexer.assembly_start.is_some_and(|start| start < earlier);
         self.advance();
         let here @ [file, line, _] = self.file_line_column()?;
         let own_file = *self.own_file.get_or_insert(file);
@@ -72,7 +75,7 @@ impl Parser<'_> {
         }
         self.callers.insert(here, source);
         // Line 0 is code that the compiler made up.
-        self.source = Some(source).filter(|&(_, line)| line > 0).or(self.source);
+        self.source = Some(source).filter(|&(_, line)| line > 0 && !is_miscounted).or(self.source);
         Ok(())
     }
 }

@@ -67,7 +67,7 @@ impl Clock {
 
 impl Judge<'_> {
     /// Whether `earlier` comes before `own` on every run. Each has its lane.
-    #[inline]
+    #[inline(always)]
     pub(super) fn orders(self, (earlier, its_lane): (&Origin, usize), (own, lane): (&Origin, usize)) -> bool {
         let WarpOrdering { known: Clock(known), met, .. } = self.warp;
         let (time, warp) = (earlier.time, usize::from(earlier.warp));

@@ -86,9 +86,8 @@ impl Check<'_> {
 
     #[inline(always)]
     fn is_after(&self, rival: Mark, lane: usize) -> bool {
-        self.judge.is_none_or(|judge| {
-            judge.orders((self.origin(rival), (rival & LANE) as usize), (self.origin(self.own), lane))
-        })
+        let Some(judge) = self.judge else { return true };
+        judge.orders((self.origin(rival), (rival & LANE) as usize), (self.origin(self.own), lane))
     }
 
     #[inline(always)]
