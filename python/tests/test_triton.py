@@ -80,6 +80,11 @@ def test_an_old_triton_is_refused(tmp_path):
     assert done.returncode == 2 and "needs Triton 3.6 or later" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_a_gpu_that_is_too_old_for_triton_is_refused():
+    done = execute("examples/triton_add.py", "--gpu", "k40")
+    assert done.returncode == 2 and "Volta or later" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_a_missing_triton_is_named():
     # -S hides the installed packages.
     command = [sys.executable, "-S", "src/source/ptx/program/python/run_script.py", "examples/triton_add.py"]

@@ -43,7 +43,10 @@ def adapt_triton(triton: Any) -> None:
         oldest = ".".join(map(str, OLDEST_TRITON))
         fail(f"warpsim needs Triton {oldest} or later, but {sys.executable} has {triton.__version__}")
     import warpsim_triton
+    from warpsim_gpu import Cuda, gpu
 
+    if gpu.capability < (7, 0):
+        fail(f"Triton cannot compile for {Cuda.get_device_name()}; choose a GPU that is Volta or later")
     warpsim_triton.install()
 
 
@@ -59,6 +62,10 @@ def adapt_torch(torch: Any) -> None:
     for name in vars(Cuda):
         if not name.startswith("_"):
             setattr(torch.cuda, name, getattr(Cuda, name))
+    # Portable scripts find the module by its device's type. Dynamo refuses one function under two names.
+    torch.cpu.Event, torch.cpu.Stream = Cuda.Event, Cuda.Stream
+    for name in ("current_stream", "set_stream", "stream", "synchronize"):
+        setattr(torch.cpu, name, functools.partial(getattr(Cuda, name)))
     torch.cuda.is_available = lambda: not asked_by("torch")
     torch.cuda.device_count = lambda: int(not asked_by("torch"))
     torch.cuda.is_bf16_supported = lambda including_emulation=True: including_emulation or gpu.capability >= (8, 0)
