@@ -52,8 +52,10 @@ def test_textures_give_what_an_h100_does(run):
     def numbers(text):
         return [float(word) for word in text.split() if not word.endswith(":")]
 
-    ended, _ = run(PROGRAMS / "textures.cu")
+    ended, kernels = run(PROGRAMS / "textures.cu")
     assert numbers(ended.stdout) == pytest.approx(numbers((PROGRAMS / "textures.txt").read_text()), abs=0.004)
+    surface = next(kernel for kernel in kernels if kernel["name"] == "use_surface")["global"]
+    assert [surface[kind]["requests"] for kind in ["load", "store", "texture_load", "surface_store"]] == [0, 1, 2, 1]
 
 
 def test_each_mistake_is_a_field_and_the_program_fails_as_on_a_gpu(run):
@@ -70,8 +72,9 @@ def test_each_mistake_is_a_field_and_the_program_fails_as_on_a_gpu(run):
     assert (ended.returncode, ended.stdout) == (7, "cudaErrorAssert\n")
     assert "thread: [3,0,0] Assertion `threadIdx.x < most` failed." in ended.stderr
     assert "fails the assertion" in kernels[-1]["failure"]
-    ended, _ = run(PROGRAMS / "mistakes.cu", "--", "host pointer")
-    assert (ended.returncode, ended.stdout) == (7, "cudaErrorIllegalAddress\n")
+    for address in ["host pointer", "shared word"]:
+        ended, _ = run(PROGRAMS / "mistakes.cu", "--", address)
+        assert (ended.returncode, ended.stdout) == (7, "cudaErrorIllegalAddress\n")
 
 
 def test_kernels_launch_kernels_of_other_files(run):
@@ -88,3 +91,8 @@ def test_events_measure_the_time_line_of_a_loop_whose_repeats_do_not_run(run, tm
     assert [bool(kernels[index]["notes"]) for index in [2, 199, 200]] == [False, True, False]
     replayed = json.loads(warpsim("run", tmp_path / "loop.wtrace", "--format", "json").stdout)["kernels"]
     assert replayed[199]["end_microseconds"] == pytest.approx(kernels[199]["end_microseconds"], rel=0.01)
+
+
+def test_a_repeated_launch_keeps_track_of_unwritten_bytes(run):
+    _, kernels = run(PROGRAMS / "fresh_buffers.cu")
+    assert [len(kernel["uninitialized_reads"]) for kernel in kernels[1::2]] == [1, 1, 1, 1, 0, 0, 1, 1]

@@ -119,6 +119,13 @@ impl Exec {
             true if self.describes_launch() => Err(Error::input(
                 "a program or a script makes its own launches; leave out --kernel, --arg and the like, or give one file of kernels",
             )),
+            true if self
+                .files
+                .iter()
+                .any(|file| file.extension().is_some_and(|own| own.eq_ignore_ascii_case("ptx"))) =>
+            {
+                Err(Error::input("PTX has no program to run; give one file, and leave out --report and `--`"))
+            }
             true => self.run_program(out, context),
             false => self.run_kernels(out, context),
         }

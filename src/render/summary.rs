@@ -144,6 +144,8 @@ fn coalescing(f: &mut Formatter, gpu: GpuFacts, Counters { global, local, .. }: 
         ("  prefetches", &global.prefetch),
         ("  bulk loads", &global.bulk_load),
         ("  bulk stores", &global.bulk_store),
+        ("  texture loads", &global.texture_load),
+        ("  surface stores", &global.surface_store),
         ("  local loads", &local.load),
         ("  local stores", &local.store),
     ];
@@ -165,6 +167,7 @@ fn lookups(f: &mut Formatter, Counters { l1, l2, .. }: &Counters) -> fmt::Result
     let levels = [
         ("  L1 global loads", &l1.load),
         ("  L1 local loads", &l1.local_load),
+        ("  L1 texture loads", &l1.texture_load),
         ("  L2 reads", &l2.read),
         ("  L2 atomics", &l2.atomic),
     ];

@@ -90,6 +90,10 @@ counters! {
         bulk_load: Accesses,
         /// Bulk copies out of shared memory.
         bulk_store: Accesses,
+        /// Reads of textures and surfaces.
+        texture_load: Accesses,
+        /// Writes to surfaces.
+        surface_store: Accesses,
     }
 
     /// Accesses to local memory. A wide one makes a request for each of its words.
@@ -200,7 +204,7 @@ counters! {
         sectors: u64,
         /// The fewest that could have held their bytes.
         ideal_sectors: u64,
-        /// Global and local loads in L1.
+        /// Global, local and texture loads in L1.
         l1_load: Lookups,
         /// Reads in L2.
         l2_read: Lookups,
@@ -252,6 +256,8 @@ counters! {
         load: Lookups,
         /// Local loads.
         local_load: Lookups,
+        /// Reads of textures and surfaces.
+        texture_load: Lookups,
         /// Sectors asked of L2.
         read_sectors: u64,
         /// Sectors written to L2.
@@ -377,14 +383,18 @@ impl Counters {
         let mut all = Accesses::default();
         let kinds =
             [&global.load, &global.store, &global.atomic, &global.prefetch, &global.bulk_load, &global.bulk_store];
-        kinds.into_iter().chain([&local.load, &local.store]).for_each(|kind| all += kind);
+        kinds
+            .into_iter()
+            .chain([&global.texture_load, &global.surface_store, &local.load, &local.store])
+            .for_each(|kind| all += kind);
         all
     }
 
-    /// Global and local loads.
+    /// Global, local and texture loads.
     pub(crate) fn l1_lookups(&self) -> Lookups {
         let mut all = self.l1.load.clone();
         all += &self.l1.local_load;
+        all += &self.l1.texture_load;
         all
     }
 }

@@ -71,6 +71,12 @@ impl Instruction {
         }
     }
 
+    /// Whether PTX spells it as an access to a texture or a surface. Profilers count those apart from global accesses.
+    pub(crate) fn uses_texture_unit(&self) -> bool {
+        let name = self.opcode.as_deref().and_then(|opcode| opcode.split('.').next());
+        matches!(name, Some("tex" | "tld4" | "suld" | "sust"))
+    }
+
     pub(crate) fn has_lane_width(&self) -> bool {
         self.width.is_power_of_two() && self.width <= 32
     }

@@ -68,6 +68,41 @@ fn warps_need_a_barrier_of_the_block_and_lanes_one_of_the_warp() {
 }
 
 #[test]
+fn lanes_are_ordered_only_through_barriers_that_they_share() {
+    let among = |bit, lanes: u32| {
+        format!(
+            "and.b32 %r4, %r0, {bit}; setp.eq.u32 %p1, %r4, 0; selp.u32 %r4, {lanes}, {}, %p1; bar.warp.sync %r4;",
+            !lanes
+        )
+    };
+    let (halves, pairs) = (among(16, 0xffff), among(1, 0x5555_5555));
+    cured_by(&sharing(17, &format!("{STORE} CURE {LOAD}")), "", &[&format!("{halves} {pairs}")], &[&halves, &pairs]);
+}
+
+#[test]
+fn a_write_races_with_the_reads_of_others_whichever_thread_makes_it() {
+    let body = |barrier, writer| {
+        format!(
+            "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 64, %r0; mad.wide.u32 %a2, %r1, 4, %a0; ld.global.u32 %r2, [%a0];
+             st.global.u32 [%a2+4], %r2; {barrier}; setp.eq.u32 %p0, %r1, {writer}; @%p0 st.global.u32 [%a0], 5;"
+        )
+    };
+    for writer in [0, 32, 63] {
+        assert_eq!(races(&body("bar.warp.sync -1", writer), "--block 64"), 1);
+        assert_eq!(races(&body("bar.sync 0", writer), "--block 64"), 0);
+        assert_eq!(races(&body("bar.sync 0", 128 + writer), "--block 64 --grid 3"), 1);
+    }
+}
+
+#[test]
+fn a_flag_alone_lets_another_block_overwrite_what_was_read() {
+    let body = "mov.u32 %r1, %ctaid.x; setp.ne.u32 %p0, %r1, 0; @%p0 bra write;
+                ld.global.u32 %r3, [%a0+4]; st.global.u32 [%a0+8], %r3; CURE ret;
+                write: ld.volatile.global.u32 %r2, [%a0]; st.global.u32 [%a0+4], %r2;";
+    cured_by(body, "--grid 2 --block 1", &["st.volatile.global.u32 [%a0], %r3;"], &[]);
+}
+
+#[test]
 fn a_block_hands_data_on_with_a_fence_and_a_flag() {
     let body = "mov.u32 %r1, %ctaid.x; setp.eq.u32 %p0, %r1, 0; @%p0 bra read;
                 st.global.u32 [%a1+4], 7; CURE ret;

@@ -14,6 +14,12 @@ __global__ void no_copy(int *out, const int *in) { out[threadIdx.x] = in[threadI
 
 __global__ void no_bound(int *out) { out[threadIdx.x] = 1; }
 
+__global__ void no_room(int *out, int word) {
+    __shared__ volatile int tile[32];
+    tile[word] = 1;
+    *out = tile[word];
+}
+
 __global__ void insist(int most) { assert(threadIdx.x < most); }
 
 int main(int argc, char **argv) {
@@ -27,6 +33,7 @@ int main(int argc, char **argv) {
     no_bound<<<1, 65>>>(out);
     if (argc > 1 && argv[1][0] == 'a') insist<<<1, 4>>>(3);
     if (argc > 1 && argv[1][0] == 'h') no_bound<<<1, 64>>>(host);
+    if (argc > 1 && argv[1][0] == 's') no_room<<<1, 1>>>(out, 32);
     cudaError_t error = cudaDeviceSynchronize();
     puts(cudaGetErrorName(error));
     return error ? 7 : 0;

@@ -277,7 +277,10 @@ impl LaunchStats {
 
     fn sum_counters(&mut self, gpu: &Hardware, code_sectors: u64) {
         if !gpu.has_l1() {
-            self.by_site.0.iter_mut().for_each(|Counters { l1, .. }| (l1.load, l1.local_load) = Default::default());
+            self.by_site
+                .0
+                .iter_mut()
+                .for_each(|Counters { l1, .. }| (l1.load, l1.local_load, l1.texture_load) = Default::default());
         }
         self.counters = self.by_site.total();
         self.counters.dram.code_read_sectors = code_sectors;

@@ -41,10 +41,13 @@ pub(crate) enum AccessKind {
     Load,
     Copy,
     LocalLoad,
+    /// From a texture or a surface.
+    TextureLoad,
     BulkLoad,
     Prefetch,
     Store,
     LocalStore,
+    SurfaceStore,
     BulkStore,
     BulkReduction,
     Atomic,
@@ -55,8 +58,10 @@ impl AccessKind {
     #[inline]
     pub(crate) fn effect(self) -> Effect {
         match self {
-            Self::Load | Self::Copy | Self::LocalLoad | Self::BulkLoad | Self::Prefetch => Effect::Read,
-            Self::Store | Self::LocalStore | Self::BulkStore => Effect::Write,
+            Self::Load | Self::Copy | Self::LocalLoad | Self::TextureLoad | Self::BulkLoad | Self::Prefetch => {
+                Effect::Read
+            }
+            Self::Store | Self::LocalStore | Self::SurfaceStore | Self::BulkStore => Effect::Write,
             Self::Atomic => Effect::Atomic,
             Self::Reduction | Self::BulkReduction => Effect::Reduction,
         }
@@ -107,11 +112,11 @@ impl AccessMode {
         let reads = kind.effect() == Effect::Read;
         let write = if kind == AccessKind::LocalStore && l1.local_write_back { L1Write::Back } else { l1.write };
         let uses_l1 = match kind {
-            AccessKind::Load | AccessKind::Copy | AccessKind::Prefetch => {
+            AccessKind::Load | AccessKind::TextureLoad | AccessKind::Copy | AccessKind::Prefetch => {
                 l1.global_loads == GlobalLoads::All || hints.read_only || hints.caching == Caching::AllLevels
             }
             AccessKind::LocalLoad => true,
-            AccessKind::Store | AccessKind::LocalStore => write != L1Write::Evict,
+            AccessKind::Store | AccessKind::LocalStore | AccessKind::SurfaceStore => write != L1Write::Evict,
             _ => false,
         };
         let retention = match hints.caching {

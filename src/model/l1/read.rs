@@ -80,6 +80,7 @@ impl<O: Observer> Transaction<'_, O> {
         match self.request.mode.kind {
             AccessKind::Load | AccessKind::Copy => self.out.counters.load += &lookups,
             AccessKind::LocalLoad => self.out.counters.local_load += &lookups,
+            AccessKind::TextureLoad => self.out.counters.texture_load += &lookups,
             _ => {}
         }
     }

@@ -318,6 +318,8 @@ pub(super) fn count_request(counters: &mut Counters, kind: AccessKind, totals: A
         AccessKind::Prefetch => &mut global.prefetch,
         AccessKind::BulkLoad => &mut global.bulk_load,
         AccessKind::BulkStore => &mut global.bulk_store,
+        AccessKind::TextureLoad => &mut global.texture_load,
+        AccessKind::SurfaceStore => &mut global.surface_store,
         AccessKind::LocalLoad => &mut local.load,
         AccessKind::LocalStore => &mut local.store,
     } += &request;

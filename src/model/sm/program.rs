@@ -344,6 +344,8 @@ impl<'a> Program<'a> {
             _ if instruction.space == Space::Constant => return Action::Constant,
             Load | MatrixLoad if instruction.space == Space::Local => AccessKind::LocalLoad,
             Store | MatrixStore if instruction.space == Space::Local => AccessKind::LocalStore,
+            Load if instruction.uses_texture_unit() => AccessKind::TextureLoad,
+            Store if instruction.uses_texture_unit() => AccessKind::SurfaceStore,
             Load | MatrixLoad => AccessKind::Load,
             Store | MatrixStore => AccessKind::Store,
             Atomic => AccessKind::Atomic,

@@ -3,8 +3,8 @@
 function hierarchy(kernel, run) {
   const { global, local, l1, l2, dram, shared, occupancy } = kernel;
   const moved = (kinds) => sum(kinds.map((kind) => kind.bytes_moved));
-  const l1Lookups = Object.fromEntries(OUTCOMES.map((name) => [name, l1.load[name] + l1.local_load[name]]));
-  const asked = [moved([global.load, global.prefetch, global.bulk_load, local.load]), moved([global.store, global.atomic, global.bulk_store, local.store])];
+  const l1Lookups = Object.fromEntries(OUTCOMES.map((name) => [name, l1.load[name] + l1.local_load[name] + l1.texture_load[name]]));
+  const asked = [moved([global.load, global.prefetch, global.bulk_load, global.texture_load, local.load]), moved([global.store, global.atomic, global.bulk_store, global.surface_store, local.store])];
   const busy = ratio(dram.read_bytes + dram.write_bytes, kernel.microseconds * run.dram_bytes_per_microsecond);
   // Each level but the first has the bytes read from it and written to it.
   const levels = [

@@ -21,7 +21,8 @@ pub(super) struct Tally {
 
 /// The bytes that some work makes dirty in L2. Stores that each write a part of a sector may well complete one another.
 pub(super) fn l2_writes(gpu: &Hardware, Counters { global, local, l2, dram, .. }: &Counters) -> f64 {
-    let stored = global.store.bytes_used + global.bulk_store.bytes_used + local.store.bytes_used;
+    let stores = [&global.store, &global.bulk_store, &global.surface_store, &local.store];
+    let stored: u64 = stores.iter().map(|kind| kind.bytes_used).sum();
     let bytes = |sectors: u64| sectors as f64 * gpu.sector.0 as f64;
     bytes(l2.write_sectors).min(stored.max(dram.write_bytes) as f64) + bytes(l2.atomic.miss)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct ByteSet {
     /// They reach as far as any byte has been inserted.
     words: Vec<u64>,

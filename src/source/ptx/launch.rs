@@ -345,6 +345,8 @@ impl<'a> Launcher<'a, '_> {
                 count(used)
             ));
         }
+        // The barrier's phase would tell this launch from its next repeat.
+        _ = memory.store(grid_barrier, &[0; GRID_BARRIER_BYTES as usize]);
         *lacks_values |= !ran_all;
         usage.push(uses.iter().zip(&memory.arrays).filter_map(|(own, array)| own.usage(array)).collect());
         let is_pure =

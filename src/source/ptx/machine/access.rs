@@ -172,6 +172,9 @@ impl Machine<'_, '_, '_> {
         if access.is_ordered && reach.effect != Effect::Read {
             self.block.ordering.release(is_between_blocks.then_some((self.block.number, &mut self.releases)));
         }
+        if access.is_ordered && reach.effect == Effect::Write && is_between_blocks {
+            self.block.ordering.signal(self.block.number, &mut self.releases);
+        }
         if let (true, Some(&slot)) = (access.is_ordered, op.writes.first()) {
             self.block.ordering.acquire(warp.number, is_between_blocks);
             warp.polled =

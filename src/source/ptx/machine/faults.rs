@@ -18,6 +18,12 @@ use crate::{
 };
 
 const MOST_TOLD: usize = 20;
+/// Hopper checks a block's shared memory to this precision.
+const SHARED_UNIT_BYTES: u64 = 128;
+/// Hopper lets an access miss a thread's stack by a few hundred bytes, and not by this much.
+const STACK_MARGIN_BYTES: i64 = 1024;
+/// How the kernels of CUB and Thrust are named. They load past the end of a tile on purpose, and drop the value.
+const LIBRARY_KERNELS: [&str; 2] = ["_ZN3cub", "_ZN6thrust"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Problem {
@@ -95,18 +101,28 @@ impl Incident {
         }
     }
 
-    /// A GPU notices a stray access only if it leaves the pages of every allocation.
-    fn fatality(&self, memory: &Memory) -> Option<Fatal> {
+    /// A GPU notices a stray access only if it leaves the pages of every allocation, or the block's shared memory.
+    fn fatality(&self, run: &Run, memory: &Memory) -> Option<Fatal> {
         let is_near = |position: usize| {
             let array = &memory.arrays[position];
             self.address.wrapping_sub(array.address).wrapping_add(PAGE_BYTES)
                 < array.bytes.len() as u64 + 2 * PAGE_BYTES
         };
+        let is_far = || match self.space {
+            Space::Global => !self.target(memory).is_some_and(is_near),
+            // ptxas may have put its variable anywhere in shared memory.
+            Space::Shared => {
+                let start = self.target(memory).map_or(SHARED_START, |at| memory.variables[at].address);
+                let room = (run.shared_end - SHARED_START).next_multiple_of(SHARED_UNIT_BYTES);
+                !(-(run.shared_end as i64)..room as i64).contains(&(i64::from(self.address as i32) - start as i64))
+            }
+            Space::Local => !(-STACK_MARGIN_BYTES..run.program.stack_bytes as i64 + STACK_MARGIN_BYTES)
+                .contains(&(self.address as i32).into()),
+            _ => false,
+        };
         match self.problem {
             Problem::Misaligned => Some(Fatal::MisalignedAddress),
-            Problem::OutOfBounds if self.space == Space::Global && !self.target(memory).is_some_and(is_near) => {
-                Some(Fatal::IllegalAddress)
-            }
+            Problem::OutOfBounds if is_far() => Some(Fatal::IllegalAddress),
             _ => None,
         }
     }
@@ -187,6 +203,11 @@ impl<'a> Run<'a> {
 impl<'a> Faults<'a> {
     #[cold]
     pub(super) fn add(&mut self, run: &Run<'a>, memory: &Memory, incident: Incident) {
+        if (incident.problem, incident.space) == (Problem::Uninitialized, Space::Shared)
+            && LIBRARY_KERNELS.iter().any(|start| run.launch.name.starts_with(start))
+        {
+            return;
+        }
         let own = run.site(incident.origin);
         let other = incident.other.map(|(other, _)| run.site(other));
         let (first, second) = other.map_or((own, None), |other| (own.min(other), Some(own.max(other))));
@@ -194,7 +215,7 @@ impl<'a> Faults<'a> {
         let found = self.found.entry(key).or_insert_with(|| incident.describe(run, memory));
         found.first.count += u64::from(incident.lanes.count_ones());
         found.blocks.insert(incident.origin.block);
-        self.fatal = self.fatal.max(incident.fatality(memory));
+        self.fatal = self.fatal.max(incident.fatality(run, memory));
     }
 
     /// `later` are those of later blocks.

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 
 use crate::{
     source::ptx::{
+        byte_set::ByteSet,
         launch::{Configuration, Launched},
         memory::{Array, Bytes, Memory},
     },
@@ -23,7 +24,12 @@ const EAGER_RUNS: u32 = 4;
 pub(super) type Key = (usize, Configuration, Vec<u8>);
 
 /// The contents of some arrays before a launch, by their positions.
-pub(super) type Copies = HashMap<usize, Vec<u8>>;
+pub(super) type Copies = HashMap<usize, Contents>;
+
+pub(super) struct Contents {
+    bytes: Vec<u8>,
+    written: Option<ByteSet>,
+}
 
 /// An array that a launch read or wrote.
 struct Touched {
@@ -32,7 +38,7 @@ struct Touched {
     /// With this version, the launch would neither change it nor read anything new from it.
     settled_at: Option<u64>,
     /// Its contents before the launch, and after it if it was written to.
-    contents: Option<(Vec<u8>, Option<Vec<u8>>)>,
+    contents: Option<(Contents, Option<Contents>)>,
 }
 
 pub(super) struct Earlier {
@@ -50,19 +56,29 @@ pub(super) struct Repeats {
     copied_bytes: usize,
 }
 
+impl Contents {
+    fn of(array: &Array) -> Self {
+        Self { bytes: array.bytes.to_vec(), written: array.written.clone() }
+    }
+}
+
 impl Touched {
     fn is_settled(&self, array: &Array) -> bool {
         self.settled_at == Some(array.version)
     }
 
     fn is_as_before(&self, array: &Array) -> bool {
-        array.address == self.address && self.contents.as_ref().is_some_and(|(before, _)| **before == *array.bytes)
+        array.address == self.address
+            && self
+                .contents
+                .as_ref()
+                .is_some_and(|(before, _)| before.written == array.written && *before.bytes == *array.bytes)
     }
 }
 
 impl Earlier {
     fn copied_bytes(&self) -> usize {
-        self.touched.iter().filter_map(|own| own.contents.as_ref()).map(|(before, _)| 2 * before.len()).sum()
+        self.touched.iter().filter_map(|own| own.contents.as_ref()).map(|(before, _)| 2 * before.bytes.len()).sum()
     }
 }
 
@@ -82,12 +98,13 @@ impl Repeats {
             return Err(unsettled
                 .iter()
                 .filter(|_| is_due && fits)
-                .map(|own| (own.position, array(own).bytes.to_vec()))
+                .map(|own| (own.position, Contents::of(array(own))))
                 .collect());
         }
         for own in unsettled {
             if let Some((_, Some(after))) = &own.contents {
-                memory.store(own.address, after);
+                memory.store(own.address, &after.bytes);
+                memory.arrays[own.position].written.clone_from(&after.written);
             }
         }
         Ok(earlier)
@@ -105,8 +122,7 @@ impl Repeats {
         let touched = used.map(|(position, (own, array))| {
             // The host can change mapped memory unseen.
             let is_settled = !(own.is_read() && own.is_written) && matches!(array.bytes, Bytes::Own(_));
-            let contents =
-                copies.remove(&position).map(|before| (before, own.is_written.then(|| array.bytes.to_vec())));
+            let contents = copies.remove(&position).map(|before| (before, own.is_written.then(|| Contents::of(array))));
             Touched { position, address: array.address, settled_at: is_settled.then_some(array.version), contents }
         });
         let (runs, constant_version) = (earlier.map_or(1, |earlier| earlier.runs + 1), memory.constant_version);

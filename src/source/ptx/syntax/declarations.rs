@@ -38,7 +38,7 @@ impl Parser<'_> {
     pub(super) fn module(mut self) -> Result<Module> {
         if self.token.text != ".version" {
             return Err(
-                self.error("this is no PTX, which starts with .version; CUDA source needs a name that ends in .cu")
+                self.error("this is no PTX, which starts with .version; CUDA source needs a name that ends in .cu, and a built program goes after `--`")
             );
         }
         let mut stated_linkage = None;

@@ -2,13 +2,13 @@
 //!
 //! Barriers are followed exactly. Flags are followed leniently, so that no correct kernel is blamed: an access is
 //! released once a fence and then any strong write of its block have followed it, and any later strong read acquires it.
+//! Before a strong store, a read needs no fence. Thrust relies on that, since a load whose value was used is over.
 //!
 //! Times only grow, so what an earlier block has left in a clock orders nothing in a later one.
 
 use hashbrown::HashMap;
 
-use super::Origin;
-use crate::{base::bits::ones, trace::LANES};
+use super::{Effect, Origin};
 
 const WARPS: usize = 32;
 /// The further entries of a clock: the latest strong read of any memory, and of memory that other blocks can write.
@@ -16,6 +16,8 @@ const ACQUIRED: usize = WARPS;
 const ACQUIRED_FROM_OTHERS: usize = WARPS + 1;
 /// The 16 numbered ones, and the cluster's.
 const BARRIERS: usize = 17;
+/// Beyond this many, the oldest two of a warp's meetings count as one.
+const MOST_MEETINGS: usize = 16;
 
 /// For each warp of the block, a time before which all of its accesses are covered.
 #[derive(Clone, Copy)]
@@ -24,8 +26,8 @@ struct Clock([u64; WARPS + 2]);
 #[derive(Clone, Default)]
 pub(crate) struct WarpOrdering {
     known: Clock,
-    /// When each lane last met some of the others, but not all.
-    met: [u64; LANES],
+    /// When some of its lanes have met since all did, and which.
+    meetings: Vec<(u64, u32)>,
     /// The time of its latest change.
     pub changed: u64,
 }
@@ -42,9 +44,13 @@ pub(crate) struct BlockOrdering {
     released: Clock,
 }
 
-/// For each block, its latest two releases to the others, each with its time. The older stands for all before it.
 #[derive(Default)]
-pub(crate) struct Releases(HashMap<u64, [(u64, Clock); 2]>);
+pub(crate) struct Releases {
+    /// For each block, its latest two releases to the others, each with its time. The older stands for all before it.
+    fenced: HashMap<u64, [(u64, Clock); 2]>,
+    /// For each block, the time of its latest strong store.
+    stored: HashMap<u64, u64>,
+}
 
 /// What the warp that makes an access knows.
 #[derive(Clone, Copy)]
@@ -69,17 +75,23 @@ impl Judge<'_> {
     /// Whether `earlier` comes before `own` on every run. Each has its lane.
     #[inline(always)]
     pub(super) fn orders(self, (earlier, its_lane): (&Origin, usize), (own, lane): (&Origin, usize)) -> bool {
-        let WarpOrdering { known: Clock(known), met, .. } = self.warp;
+        let WarpOrdering { known: Clock(known), meetings, .. } = self.warp;
+        let spread = |lanes: u32, &(met, mask): &(u64, u32)| {
+            if earlier.time < met && lanes & mask != 0 { lanes | mask } else { lanes }
+        };
         let (time, warp) = (earlier.time, usize::from(earlier.warp));
         if earlier.block == own.block {
             return time < known[warp]
-                || earlier.warp == own.warp && (its_lane == lane || time < met[its_lane].min(met[lane]))
+                || earlier.warp == own.warp && meetings.iter().fold(1 << its_lane, spread) >> lane & 1 == 1
                 || earlier.is_strong && time < known[ACQUIRED];
         }
         let acquired = known[ACQUIRED_FROM_OTHERS];
         let covers = |(released, covered): &(u64, Clock)| *released <= acquired && time < covered.0[warp];
         time < acquired
-            && (earlier.is_strong || self.releases.0.get(&earlier.block).is_some_and(|own| own.iter().any(covers)))
+            && (earlier.is_strong
+                || self.releases.fenced.get(&earlier.block).is_some_and(|own| own.iter().any(covers))
+                || earlier.effect == Effect::Read
+                    && self.releases.stored.get(&earlier.block).is_some_and(|&stored| time < stored))
     }
 }
 
@@ -100,10 +112,15 @@ impl BlockOrdering {
     /// The lanes of `mask` wait for each other.
     #[inline]
     pub(crate) fn converge(&mut self, warp: usize, mask: u32) {
-        let ordering = self.step(warp);
+        let WarpOrdering { known, meetings, changed: now } = self.step(warp);
+        while meetings.pop_if(|(_, lanes)| *lanes & !mask == 0).is_some() {}
+        if meetings.len() == MOST_MEETINGS {
+            let (_, oldest) = meetings.remove(0);
+            meetings[0].1 |= oldest;
+        }
         match mask {
-            u32::MAX => ordering.known.0[warp] = ordering.changed,
-            _ => ones(mask).for_each(|lane| ordering.met[lane] = ordering.changed),
+            u32::MAX => known.0[warp] = *now,
+            _ => meetings.push((*now, mask)),
         }
     }
 
@@ -147,14 +164,20 @@ impl BlockOrdering {
         if let Some(fenced) = self.fenced[0].take() {
             self.released.join(&fenced);
         }
-        if let Some((block, Releases(releases))) = to_others
+        if let Some((block, releases)) = to_others
             && let Some(fenced) = self.fenced[1].take()
         {
-            let [older, newer] = releases.entry(block).or_insert([(self.now, fenced); 2]);
+            let [older, newer] = releases.fenced.entry(block).or_insert([(self.now, fenced); 2]);
             older.1 = newer.1;
             newer.0 = self.now;
             newer.1.join(&fenced);
         }
+    }
+
+    /// After a strong store that other blocks can read.
+    pub(crate) fn signal(&mut self, block: u64, releases: &mut Releases) {
+        self.now += 1;
+        releases.stored.insert(block, self.now);
     }
 
     /// After a strong read.

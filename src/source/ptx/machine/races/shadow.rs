@@ -19,7 +19,7 @@ const STRONG: Mark = 1 << 6;
 const WRITES: Mark = 1 << 5;
 const LANE: Mark = WRITES - 1;
 
-/// The latest plain write, the latest other access, and one by another thread, if possible of another warp.
+/// The latest plain write, the latest other access, and the earlier one whose thread is furthest from that one's.
 #[derive(Clone, Copy, Default)]
 struct Marks([Mark; 3]);
 
@@ -96,11 +96,15 @@ impl Check<'_> {
         if self.is_plain_write() {
             return Marks([own, 0, 0]);
         }
-        let warp = |mark| (self.origin(mark).block, self.origin(mark).warp);
-        let is_newer_better = older < self.least
-            || older & LANE == own & LANE && newer & LANE != own & LANE
-            || newer < self.own && warp(newer) != warp(own);
-        Marks([write, own, if is_newer_better { newer } else { older }])
+        let distance = |mark: Mark| {
+            let (its, ours) = (self.origin(mark), self.origin(own));
+            (its.block != ours.block, its.warp != ours.warp || its.block != ours.block, mark & LANE != own & LANE)
+        };
+        // The fewer barriers can order an access, the likelier a later write is to race with it.
+        let keeps_older = older >= self.least
+            && distance(older) > distance(newer)
+            && (self.judge.is_none() || !self.is_after(older, lane));
+        Marks([write, own, if keeps_older { older } else { newer }])
     }
 }
 

@@ -128,10 +128,14 @@ public:
 
 // Device memory that the library holds for itself.
 struct Owned {
-    const uint64_t address;
+    const uint64_t address, id = the<Memory>().starting_at(pointer_to(address))->id;
     explicit Owned(uint64_t bytes) : address(the<Memory>().on_device(bytes, Allocation::Internal).address) {}
     Owned(const Owned&) = delete;
-    ~Owned() { the<Memory>().release(address); }
+    // A reset may have freed it, and the address may be another's by now.
+    ~Owned() {
+        Allocation* one = the<Memory>().starting_at(pointer_to(address));
+        if (one && one->id == id) the<Memory>().release(address);
+    }
 };
 
 // What a graph's node allocates. It keeps its address from one launch to the next.

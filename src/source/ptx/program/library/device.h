@@ -27,6 +27,7 @@ inline void reset_device() {
     for (Mipmap* mipmap : Mipmap::each()) delete mipmap;
     for (Array* array : Array::each()) delete array;
     for (Module* module : Module::each()) module->unload();
+    the<LiveGraphMemory>() = {};
     the<Memory>().release_all();
     the<Settings>() = {};
 }

@@ -36,6 +36,7 @@ inline const ErrorText* error_text(int code) {
         BOTH(PeerAccessUnsupported, PEER_ACCESS_UNSUPPORTED, "peer access is not supported between these two devices"),
         BOTH(InvalidPtx, INVALID_PTX, "a PTX JIT compilation failed"),
         BOTH(FileNotFound, FILE_NOT_FOUND, "file not found"),
+        BOTH(OperatingSystem, OPERATING_SYSTEM, "OS call failed or operation not supported on this OS"),
         BOTH(InvalidResourceHandle, INVALID_HANDLE, "invalid resource handle"),
         BOTH(IllegalState, ILLEGAL_STATE, "the operation cannot be performed in the present state"),
         BOTH(SymbolNotFound, NOT_FOUND, "named symbol not found"),

@@ -10,7 +10,7 @@ inline Place place_of(uint64_t address) {
     return !one ? Place::Pageable : one->is_host() ? Place::Pinned : Place::Device;
 }
 
-// warpsim checks its own addresses. Mappings of cuMemMap may follow each other.
+// Mappings of cuMemMap may follow each other. An address that we do not know is the program's, or for warpsim to check.
 inline void require_within_allocation(uint64_t address, uint64_t bytes) {
     require(address);
     Allocation* one = the<Memory>().find(pointer_to(address));

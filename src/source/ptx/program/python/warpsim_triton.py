@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import re
 import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -168,22 +167,12 @@ class Launcher:
             after(about_launch)
 
 
-def with_right_lines(ptx: str) -> str:
-    """Triton 3.9 counts each line of inline assembly as one more line of the script, which misplaces every load."""
-
-    def keep_first(assembly: re.Match[str]) -> str:
-        places = re.findall(r"(?m)^\t\.loc\t.*", assembly[0])
-        return re.sub(r"(?m)^\t\.loc\t.*", lambda _: places[0], assembly[0])
-
-    return re.sub(r"(?s)// begin inline asm.*?// end inline asm", keep_first, ptx)
-
-
 class Utils:
     def get_device_properties(self, device: object = None) -> dict[str, int]:
         return {"warpSize": 32} | {key: gpu.properties.number(name) for key, name in PROPERTIES.items()}
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[int, int, int, int, int]:
-        ptx = with_right_lines(stages_of_binary[binary]["ptx"]).encode()
+        ptx = stages_of_binary[binary]["ptx"].encode()
         ptxas = get_ptxas(Driver().get_current_target().arch).path
         module = gpu.ask("load", ptx, sizes=[len(ptx)], ptxas=ptxas).number("module")
         handle = len(kernels) + 1
