@@ -1,10 +1,10 @@
 """Sets `warpsim exec` of a built program against a GPU, and against `warpsim capture` on that GPU.
 
-    compare.py measure RESULTS.json -- ./program ARGS    on the GPU; needs nvcc, CUPTI and ncu
-    compare.py execute RESULTS.json -- ./program ARGS    anywhere; adds to the same file
-    compare.py table RESULTS.json...                     a row for each program
+    compare.py measure GPU RESULTS.json -- ./program ARGS    on the GPU; needs nvcc, CUPTI and ncu
+    compare.py execute GPU RESULTS.json -- ./program ARGS    anywhere; adds to the same file
+    compare.py table RESULTS.json...                         a row for each program
 
-The program must have PTX and the shared runtime.
+GPU is the name of a preset. The program must have PTX and the shared runtime.
 """
 
 import csv
@@ -39,7 +39,7 @@ def launches_of(report: str) -> Launches:
     ]
 
 
-def measure(program: list[str], folder: Path) -> dict[str, Any]:
+def measure(gpu: str, program: list[str], folder: Path) -> dict[str, Any]:
     library, times, counters, trace = (folder / name for name in ["times.so", "times", "counters", "own.wtrace"])
     source = Path(__file__).with_name("kernel_times.cpp")
     run("nvcc", "-shared", "-Xcompiler=-fPIC", "-cudart=none", source, "-o", library, "-lcupti")
@@ -48,18 +48,29 @@ def measure(program: list[str], folder: Path) -> dict[str, Any]:
         run(*program, CUDA_INJECTION64_PATH=str(library), KERNEL_TIMES=str(times))
         runs.append([float(line) for line in times.read_text().split()])
     metrics = ",".join(METRICS)
-    run("ncu", "-c", str(COUNTED_LAUNCHES), "--csv", "--page=raw", "--metrics", metrics, "--log-file", counters, *program)
+    run(
+        "ncu",
+        "-c",
+        str(COUNTED_LAUNCHES),
+        "--csv",
+        "--page=raw",
+        "--metrics",
+        metrics,
+        "--log-file",
+        counters,
+        *program,
+    )
     rows = list(csv.DictReader(line for line in counters.read_text().splitlines() if line.startswith('"')))[1:]
     run("warpsim", "capture", "--launches", f"0-{COUNTED_LAUNCHES - 1}", "-o", trace, "--", *program)
     return {
         "microseconds": [statistics.median(own) for own in zip(*runs, strict=True)],
         "counts": [[float(row[key].replace(",", "")) for key in METRICS] for row in rows],
-        "capture": launches_of(run("warpsim", "run", trace, "--format", "json")),
+        "capture": launches_of(run("warpsim", "run", trace, "--gpu", gpu, "--format", "json")),
     }
 
 
-def execute(program: list[str], folder: Path) -> dict[str, Any]:
-    run("warpsim", "exec", "--format", "json", "--report", folder / "report.json", "--", *program)
+def execute(gpu: str, program: list[str], folder: Path) -> dict[str, Any]:
+    run("warpsim", "exec", "--gpu", gpu, "--format", "json", "--report", folder / "report.json", "--", *program)
     return {"exec": launches_of((folder / "report.json").read_text())}
 
 
@@ -93,10 +104,10 @@ def table(paths: list[Path]) -> None:
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["measure" | "execute" as step, name, "--", *program]:
+        case ["measure" | "execute" as step, gpu, name, "--", *program]:
             path = Path(name)
             with tempfile.TemporaryDirectory() as folder:
-                results = (measure if step == "measure" else execute)(program, Path(folder))
+                results = (measure if step == "measure" else execute)(gpu, program, Path(folder))
             path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | results))
         case ["table", *names]:
             table([Path(name) for name in names])
