@@ -86,17 +86,17 @@ fn compare(
     })
 }
 
-/// Runs it, or joins the `parts` that `sweep_part` gave.
+/// Runs a sweep or a search, or joins the `parts` that `sweep_part` gave.
 #[pyfunction]
 fn sweep(py: Python, request: Sweep, parts: Option<Vec<PyBackedBytes>>) -> PyResult<Drawn> {
     let request = request.request()?;
     let parts = parts.map(|parts| parts.iter().map(|part| serde_json::from_slice(part)).collect()).transpose();
     let parts = parts.map_err(|cause| Error::new_err(format!("a worker's results cannot be read: {cause}")))?;
     detached(py, |context| {
-        let swept = match parts {
-            Some(parts) => jobs::join_sweep(&request, parts, context)?,
-            None => jobs::sweep(&request, context)?,
-        };
+        if request.tuning.is_some() {
+            return Ok(Drawn::new(&jobs::tune(&request, parts, context)?, None));
+        }
+        let swept = jobs::sweep(&request, parts, context)?;
         swept.invalid_points().into_iter().for_each(|warning| context.warn(warning));
         Ok(Drawn::new(&swept, Some(swept.page())))
     })

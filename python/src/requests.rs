@@ -27,6 +27,7 @@ pub(crate) struct Launch<'py> {
     defines: Vec<(String, String)>,
     arguments: Vec<String>,
     variables: Vec<String>,
+    flags: Vec<String>,
 }
 
 #[derive(FromPyObject)]
@@ -48,6 +49,17 @@ pub(crate) struct Sweep<'py> {
     output: Option<PathBuf>,
     threads: Optional<'py>,
     fast: bool,
+    tuning: Option<Tuning>,
+}
+
+#[derive(FromPyObject)]
+struct Tuning {
+    constraints: Vec<String>,
+    block: Option<String>,
+    grid: Option<String>,
+    shared_bytes: Option<String>,
+    best: usize,
+    checks_values: bool,
 }
 
 fn checked<T, E: Display>(text: &str, flag: &str, parse: impl Fn(&str) -> Result<T, E>) -> PyResult<T> {
@@ -104,6 +116,7 @@ impl Launch<'_> {
             defines: assignments(&self.defines).map(constant).collect::<PyResult<_>>()?,
             arguments: self.arguments,
             variables: self.variables,
+            compiler_flags: self.flags,
             ..LaunchOptions::default()
         })
     }
@@ -117,8 +130,8 @@ impl Source<'_> {
             Self::Kernel { code, kernels, saves, mut launch } => {
                 // A macro's value need not be a number.
                 let macros = std::mem::take(&mut launch.defines);
-                let compiler_flags = assignments(&macros).map(|text| format!("-D{text}")).collect();
-                let launch = LaunchOptions { kernels, compiler_flags, ..launch.options()? };
+                launch.flags.extend(assignments(&macros).map(|text| format!("-D{text}")));
+                let launch = LaunchOptions { kernels, ..launch.options()? };
                 jobs::Source::Kernel(KernelSource { file: code, saves, ..KernelSource::default() }, launch)
             }
         })
@@ -142,6 +155,17 @@ impl Sweep<'_> {
             fast: self.fast,
             output,
             html: None,
+            tuning: self.tuning.map(|Tuning { constraints, block, grid, shared_bytes, best, checks_values }| {
+                jobs::Tuning {
+                    constraints,
+                    block,
+                    grid,
+                    shared_bytes,
+                    compiled: Vec::new(),
+                    best: best.max(1),
+                    checks_values,
+                }
+            }),
         })
     }
 }

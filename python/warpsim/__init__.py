@@ -9,9 +9,10 @@
 from importlib.metadata import version
 
 from ._native import Error, InputError
-from ._results import Comparison, Fields, Report, Sweep
-from ._simulate import compare, run, sweep
+from ._results import Comparison, Fields, Ranking, Report, Sweep
+from ._simulate import compare, run, sweep, tune
 from ._sources import Access, Addresses, Kernel, Pattern
+from ._tuners import perf_model, tune_kernel
 
 __version__ = version("warpsim")
 __all__ = [
@@ -23,9 +24,13 @@ __all__ = [
     "InputError",
     "Kernel",
     "Pattern",
+    "Ranking",
     "Report",
     "Sweep",
     "compare",
+    "perf_model",
     "run",
     "sweep",
+    "tune",
+    "tune_kernel",
 ]

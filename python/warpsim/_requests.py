@@ -33,6 +33,7 @@ class Launch:
     defines: Settings = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -58,6 +59,16 @@ SourceFile: TypeAlias = TraceFile | PatternFile | KernelFile
 
 
 @dataclass
+class Tuning:
+    constraints: list[str]
+    block: str | None
+    grid: str | None
+    shared_bytes: str | None
+    best: int
+    checks_values: bool
+
+
+@dataclass
 class SweepRequest:
     inputs: list[str]
     launch: Launch
@@ -69,6 +80,7 @@ class SweepRequest:
     output: File | None
     threads: int | None
     fast: bool
+    tuning: Tuning | None = None
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -111,7 +111,9 @@ class Report(Result):
 
     def findings(self) -> "pd.DataFrame":
         """What matters most in each launch, with remedies."""
-        return self._parts("findings", ["kind", "cost", "pc", "file", "line", "title", "evidence", "remedy"])
+        return self._parts(
+            "findings", ["kind", "speedup", "microseconds", "cost", "pc", "file", "line", "title", "evidence", "remedy"]
+        )
 
     def _parts(self, kind: str, empty_columns: Sequence[str] = ("name",)) -> "pd.DataFrame":
         if self._page is None:
@@ -145,6 +147,19 @@ class Sweep(Result):
     def means(self) -> "pd.DataFrame":
         """A row for each combination, with the geometric means of its normalised measures over the traces."""
         return frame([setting_columns(mean) for mean in self._data["geometric_means"]])
+
+
+class Ranking(Result):
+    """A kernel's `variants`, fastest first, and then those that are left out."""
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The fastest variant's settings."""
+        return dict(self._data["variants"][0]["settings"])
+
+    def frame(self) -> "pd.DataFrame":
+        """A row for each variant, with a column for each varied key."""
+        return frame([setting_columns(variant) for variant in self._data["variants"]])
 
 
 def setting_columns(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Running, comparing and sweeping."""
+"""Running, comparing, sweeping and tuning."""
 
 import os
 import warnings
@@ -10,14 +10,26 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from . import _native
 from ._cluster import run_parts
 from ._native import InputError
-from ._requests import File, Gpu, Launch, SweepRequest, flatten, gpu_choice, setting_text, settings_of, source_file
-from ._results import Comparison, Report, Sweep
+from ._requests import (
+    File,
+    Gpu,
+    Launch,
+    SweepRequest,
+    Tuning,
+    flatten,
+    gpu_choice,
+    setting_text,
+    settings_of,
+    source_file,
+)
+from ._results import Comparison, Ranking, Report, Sweep
 from ._sources import Kernel, Pattern, Source, file_name
 
 if TYPE_CHECKING:
     from distributed import Client
 
 Traceable: TypeAlias = File | Source
+Formulas: TypeAlias = int | str | Sequence[int | str] | None
 Launches: TypeAlias = int | str | Iterable[int | str] | None
 
 
@@ -117,7 +129,58 @@ def sweep(
     A source may also be a sweep's TOML file. `settings` hold at every point. `output` names a CSV or JSON file to write.
     With a Dask `client` its workers run the points, and must see the same files at the same paths.
     """
-    lists = {key: several(values) for key, values in flatten(vary or {})}
+    return Sweep(
+        *run_sweep(sources, vary or {}, gpu, settings, baseline, kernels, output, threads, fast, client, tuning=None)
+    )
+
+
+def tune(
+    source: Kernel | Pattern,
+    *,
+    define: Mapping[str, Any] | None = None,
+    vary: Mapping[str, Any] | None = None,
+    where: str | Iterable[str] = (),
+    block: Formulas = None,
+    grid: Formulas = None,
+    shared_bytes: int | str | None = None,
+    gpu: Gpu | None = None,
+    best: int = 5,
+    check: bool = True,
+    output: File | None = None,
+    threads: int | None = None,
+    fast: bool = True,
+    client: "Client | None" = None,
+) -> Ranking:
+    """Finds the fastest variant that computes what the first one does.
+
+    `define` has the values to try for each constant, and `vary` those of a sweep's other keys, such as "block".
+    `where`, `block`, `grid` and `shared_bytes` are formulas: C expressions of the constants, as in "cdiv(4096, TILE)".
+    """
+
+    def joined(formulas: Formulas) -> str | None:
+        return None if formulas is None else ", ".join(map(str, several(formulas)))
+
+    if isinstance(source, Kernel) and source.save:
+        raise InputError("each variant would overwrite the files of `save`; leave it out")
+    tuning = Tuning(several(where), joined(block), joined(grid), joined(shared_bytes), best, check)
+    varied = {"define": define or {}, **(vary or {})}
+    return Ranking(*run_sweep([source], varied, gpu, None, None, None, output, threads, fast, client, tuning))
+
+
+def run_sweep(
+    sources: Sequence[Traceable],
+    vary: Mapping[str, Any],
+    gpu: Gpu | None,
+    settings: Mapping[str, Any] | None,
+    baseline: Mapping[str, Any] | None,
+    kernels: Launches,
+    output: File | None,
+    threads: int | None,
+    fast: bool,
+    client: "Client | None",
+    tuning: Tuning | None,
+) -> tuple[str, dict[str, Any], str | None]:
+    lists = {key: several(values) for key, values in flatten(vary)}
     if client is not None and "gpu" in lists:
         lists["gpu"] = [gpu_choice(each).name for each in lists["gpu"]]
     choice = None if gpu is None else gpu_choice(gpu)
@@ -136,5 +199,6 @@ def sweep(
             output=None if output is None else setting_text(output),
             threads=threads,
             fast=fast,
+            tuning=tuning,
         )
-        return Sweep(*_native.sweep(request, None if client is None else run_parts(client, request)))
+        return _native.sweep(request, None if client is None else run_parts(client, request))

@@ -74,6 +74,7 @@ class Kernel(Source):
     define: Mapping[str, object] | None = None
     seed: int | None = None
     save: Mapping[str, File] = field(default_factory=dict)
+    nvcc_flags: Sequence[str] = ()
     _ptx: str | None = field(default=None, repr=False)
 
     @classmethod
@@ -106,6 +107,7 @@ class Kernel(Source):
 
         named = list(self.args.items()) if isinstance(self.args, Mapping) else [(None, value) for value in self.args]
         launch = launch_of(self)
+        launch.flags = list(self.nvcc_flags)
         launch.arguments = [typed(name, value) for name, value in named]
         launch.variables = [typed(name, value) for name, value in self.variables.items()]
         return KernelFile(os.path.abspath(file), launch, [self.name] if self.name else [], settings_of(self.save))

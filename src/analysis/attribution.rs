@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::findings;
+use super::findings::{self, Suspect};
 use crate::{
     Config,
     base::text::{bytes, words},
@@ -67,7 +67,8 @@ impl ObservedLaunch<'_> {
         sites.into_iter().map(entry).collect()
     }
 
-    pub(crate) fn attribute(&self, with_misses: bool) -> Attribution {
+    /// Its findings are still to be chosen from the suspects.
+    pub(crate) fn attribute(&self, with_misses: bool) -> (Attribution, Vec<Suspect>) {
         let (entries, gpu) = (self.entries(), &self.config.hardware);
         let ranges = unnamed_ranges(&entries);
         let (period_cycles, sectors) = self.observations.in_flight.clone().means(self.report.cycles);
@@ -78,8 +79,9 @@ impl ObservedLaunch<'_> {
             l1: curve(l1_reuse, self.report.occupancy.l1_bytes, gpu.line.0),
             l2: curve(l2_reuse, gpu.l2.size.0, gpu.line.0 * u64::from(gpu.l2.slices)),
         };
-        Attribution {
-            findings: findings::find(self, &entries),
+        let attribution = Attribution {
+            findings: Vec::new(),
+            remarks: Vec::new(),
             total,
             instructions: self.sum_by(&entries, with_misses, by_instruction),
             lines: self.sum_by(&entries, with_misses, by_line),
@@ -87,7 +89,8 @@ impl ObservedLaunch<'_> {
             in_flight: InFlight { period_cycles, sectors },
             miss_curves: with_misses.then(curves),
             guessed_arrays: !ranges.is_empty(),
-        }
+        };
+        (attribution, findings::suspects(self, &entries))
     }
 
     fn part(&self, entry: &Entry, with_misses: bool) -> Part {
@@ -166,16 +169,22 @@ fn by_array(entry: &Entry, ranges: &[(u64, u64)], line_bytes: u64) -> ((u64, u8)
     }
 }
 
-/// Joins the overlapping ranges of lines that instructions reached outside any named array.
+/// The ranges of lines that instructions reached outside any named array.
 fn unnamed_ranges(entries: &[Entry]) -> Vec<(u64, u64)> {
     let is_global =
         |entry: &&Entry| entry.instruction.is_some_and(|(_, instruction)| instruction.space == Space::Global);
-    let mut ranges: Vec<_> = entries
-        .iter()
-        .filter(is_global)
-        .filter(|entry| entry.array.is_none())
-        .filter_map(|entry| entry.lines)
-        .collect();
+    joined(
+        entries
+            .iter()
+            .filter(is_global)
+            .filter(|entry| entry.array.is_none())
+            .filter_map(|entry| entry.lines)
+            .collect(),
+    )
+}
+
+/// In order, and with those that overlap as one.
+pub(super) fn joined(mut ranges: Vec<(u64, u64)>) -> Vec<(u64, u64)> {
     ranges.sort_unstable();
     ranges.dedup_by(|next, kept| {
         let overlaps = next.0 <= kept.1;

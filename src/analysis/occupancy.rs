@@ -86,15 +86,6 @@ impl OccupancyStudy {
             resources,
         })
     }
-
-    /// A count of registers is left out: capping a compiled kernel at it would make it spill.
-    pub(crate) fn advice(&self) -> String {
-        let Changes { registers, advice, .. } = &self.raised_by;
-        let fewer =
-            registers.map(|_| "Keep fewer values live in each thread; a cap on registers only makes them spill.");
-        let others = advice.iter().skip(registers.iter().count()).map(String::as_str);
-        Vec::from_iter(fewer.into_iter().chain(others)).join(" ")
-    }
 }
 
 impl Changes {

@@ -115,6 +115,8 @@ impl<'a> Units<'a> {
             shared_memory: unit(shared_memory),
             issue: unit(in_schedulers(busy.issue)),
             arithmetic: unit(in_schedulers(busy.arithmetic)),
+            fp32: unit(in_schedulers(busy.fp32)),
+            fp64: unit(in_schedulers(busy.fp64)),
             tensor: unit(in_schedulers(busy.tensor)),
             launch: unit(self.fixed_microseconds() / self.report.microseconds.max(f64::MIN_POSITIVE)),
         }

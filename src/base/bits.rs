@@ -23,3 +23,8 @@ pub(crate) fn mix(value: u64) -> u64 {
     let product = stir(value);
     (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
+
+/// Whether no bit is set above one that is clear.
+pub(crate) fn is_prefix(mask: u32) -> bool {
+    mask & mask.wrapping_add(1) == 0
+}

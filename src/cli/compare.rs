@@ -18,6 +18,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   warpsim compare direct.wtrace staged.wtrace
+  warpsim compare old.wtrace new.wtrace --fail-above 5%
   warpsim compare app.wtrace --gpu h100 --gpu h100,l1.size=64KiB --config mine.toml
   warpsim compare app.wtrace@3-5 app.wtrace@fused      launches of one trace, which share L2
   warpsim compare scale.wtrace+add.wtrace fused.wtrace  the sum of several files, each run from cold")]
@@ -39,6 +40,9 @@ pub(super) struct Compare {
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     speed: FastOption,
+    /// Exit with status 3 if a kernel of the second trace is slower than in the first by more than this, as in 5%
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    fail_above: Option<f64>,
     /// How to print the results
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -47,6 +51,15 @@ pub(super) struct Compare {
     html: Option<PathBuf>,
     #[command(flatten)]
     launch: WorkloadOptions,
+}
+
+/// Without its sign, 0.05 could be meant as 5%.
+fn percentage(typed: &str) -> std::result::Result<f64, &'static str> {
+    let number = typed.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    number
+        .filter(|own| (0.0..1e6).contains(own))
+        .map(|own| own / 100.0)
+        .ok_or("write a percentage with its sign, as in 5%")
 }
 
 fn gpu_with_settings(typed: &str) -> Result<GpuChoice> {
@@ -79,7 +92,12 @@ impl Compare {
             fast: self.speed.fast,
             attribute: self.html.is_some(),
             html: self.html,
+            tolerance: self.fail_above,
         };
-        out.print(jobs::compare(&request, context)?.render(self.format))
+        let compared = jobs::compare(&request, context)?;
+        let regressions = compared.regressions();
+        out.status = (!regressions.is_empty()).then_some(3);
+        regressions.into_iter().filter(|_| self.format != Format::Text).for_each(|line| context.warn(line));
+        out.print(compared.render(self.format))
     }
 }

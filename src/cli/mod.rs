@@ -21,6 +21,7 @@ mod run;
 mod schema;
 mod sweep;
 mod terminal;
+mod tune;
 mod validate;
 
 use std::{ffi::OsString, io::Write, process::ExitCode};
@@ -49,6 +50,7 @@ enum Command {
     Explain(explain::Explain),
     Compare(compare::Compare),
     Sweep(sweep::Sweep),
+    Tune(tune::Tune),
     Occupancy(occupancy::Occupancy),
     Validate(validate::Validate),
     Convert(convert::Convert),
@@ -71,6 +73,7 @@ fn execute(matches: &ArgMatches, out: &mut Output, context: &dyn Context) -> Res
             compare.execute(out, context, matches.subcommand().map_or(matches, |(_, own)| own))
         }
         Command::Sweep(sweep) => sweep.execute(out, context),
+        Command::Tune(tune) => tune.execute(out, context),
         Command::Occupancy(occupancy) => occupancy.execute(out, context),
         Command::Validate(validate) => validate.execute(out, context),
         Command::Convert(convert) => convert.execute(out, context),

@@ -72,6 +72,7 @@ impl Reporting {
             threads,
             fast: self.speed.fast,
             findings: self.why,
+            is_data: format == Format::Json,
             by: self.by,
             misses: self.misses,
             source_files: self.source,

@@ -58,7 +58,7 @@ pub(super) struct Sweep {
     launch: WorkloadOptions,
 }
 
-fn setting(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub(super) fn setting(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, as in l1.size=64KiB")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -77,8 +77,9 @@ impl Sweep {
             fast: self.speed.fast,
             output: self.output,
             html: self.html,
+            tuning: None,
         };
-        let swept = jobs::sweep(&request, context)?;
+        let swept = jobs::sweep(&request, None, context)?;
         if let Some(warning) = swept.invalid_points().filter(|_| self.format != Format::Text) {
             context.warn(warning);
         }

@@ -17,6 +17,7 @@ use crate::{
     render::{Render, html},
     study::{
         comparison::{Comparison, Run},
+        regression::Regression,
         workload::{Workload, file_and_choice, labels},
     },
 };
@@ -35,6 +36,8 @@ pub struct CompareRequest {
     /// Whether the page is to have findings and breakdowns.
     pub attribute: bool,
     pub html: Option<PathBuf>,
+    /// The share by which a kernel of the second run may be slower than in the first.
+    pub tolerance: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +82,11 @@ impl CompareRequest {
                 let make = || workloads[position(path)].trace(&launch, &context.progress("tracing"));
                 let (trace, _) = traces.entry((path, launch.clone())).or_insert_with(make).clone()?;
                 let simulation = simulation(&trace, config, &selectors, self.threads)?.fast_if(self.fast);
-                let simulation = if self.attribute { simulation.attribute() } else { simulation };
+                let simulation = if self.attribute || self.tolerance.is_some() {
+                    simulation.attribute().findings_if(self.attribute)
+                } else {
+                    simulation
+                };
                 reports.push(simulation.run_with(&context.progress("simulating"), None)?);
                 names.push(labels[position(path)].clone() + &which.map_or(String::new(), |which| format!("@{which}")));
             }
@@ -95,6 +102,10 @@ pub fn compare(request: &CompareRequest, context: &dyn Context) -> Result<Compar
     let sums = Vec::from_iter(request.traces.iter().map(|argument| terms(argument)));
     if sums.len() * configs.len() < 2 {
         return Err(Error::input("there is nothing to compare it with; add a trace, or give --gpu or --config twice"));
+    } else if sums.len() * configs.len() > 2 && request.tolerance.is_some() {
+        return Err(Error::input(
+            "--fail-above sets one run against another; give the old trace and the new, on one GPU",
+        ));
     }
     let mut paths = Vec::from_iter(sums.iter().flatten().map(|(path, _)| *path));
     paths.sort();
@@ -103,12 +114,27 @@ pub fn compare(request: &CompareRequest, context: &dyn Context) -> Result<Compar
     let inputs = paths.iter().copied().chain(configs.iter().flat_map(Config::files)).chain(request.launch.files());
     check_outputs(inputs, request.html.iter().map(|path| (path, Kind::Page)), context)?;
     let runs = request.runs(&sums, &paths, &configs, context)?;
-    let compared = Compared { comparison: Comparison::new(&runs), runs };
+    let mut comparison = Comparison::new(&runs);
+    if let Some(tolerance) = request.tolerance {
+        if let Some(run) = runs.iter().find(|run| run.report.total.kernels_withheld > 0) {
+            return Err(Error::input(format!(
+                "{} has launches without a time, which --fail-above cannot judge; pick the others with @",
+                run.label
+            )));
+        }
+        comparison.regressions = Some(Regression::all(&runs[0].report, &runs[1].report, tolerance));
+    }
+    let compared = Compared { comparison, runs };
     request.html.iter().try_for_each(|path| AtomicFile::write(path, &compared.page()))?;
     Ok(compared)
 }
 
 impl Compared {
+    /// A line for each kernel that is slower than the limit allows.
+    pub(crate) fn regressions(&self) -> Vec<String> {
+        self.comparison.regressions.iter().flatten().map(ToString::to_string).collect()
+    }
+
     pub fn page(&self) -> String {
         html::comparison_page(&self.comparison, &self.runs)
     }

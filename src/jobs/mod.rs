@@ -12,6 +12,7 @@ mod program;
 mod run;
 mod source;
 mod sweep;
+mod tune;
 
 pub use compare::{CompareRequest, Compared, compare};
 pub use gpu::{GpuBase, GpuChoice};
@@ -21,7 +22,10 @@ pub(crate) use run::simulation;
 pub use run::{RunRequest, Simulated, run};
 pub(crate) use source::open;
 pub use source::{KernelSource, Source, Statements, write_arrays, write_trace};
-pub use sweep::{SweepRequest, Swept, join_sweep, sweep, sweep_part, sweep_shape};
+pub use sweep::{SweepRequest, Swept, sweep, sweep_part, sweep_shape};
+#[cfg(target_os = "linux")]
+pub(crate) use tune::tune_script;
+pub use tune::{Tuned, tune};
 #[cfg(target_os = "linux")]
 pub use {
     crate::source::ptx::program::Program,
@@ -33,7 +37,10 @@ pub use crate::{
     cuda::look_for_wheels_in,
     render::By,
     source::import::arrays::{AddressArray, Threads},
-    study::{sweep::SweepPart, workload::LaunchOptions},
+    study::{
+        sweep::{CompiledVariant, SweepPart, Tuning},
+        workload::LaunchOptions,
+    },
 };
 
 /// How a job reaches its caller. It is used only on the calling thread.

@@ -30,6 +30,8 @@ pub struct RunRequest {
     /// Whether to simulate only a part, and extend it.
     pub fast: bool,
     pub findings: bool,
+    /// Whether the result is for JSON, whose breakdowns always have findings.
+    pub is_data: bool,
     pub by: Vec<By>,
     pub misses: bool,
     /// Whether the text is to have every launch, however many there are.
@@ -133,6 +135,7 @@ pub(super) fn report_on(
     let detail = request.detail(code)?;
     let mut simulation =
         simulation(&trace, config, &request.kernels, request.threads)?.keep_going().fast_if(request.fast);
+    simulation = simulation.findings_if(request.findings || request.html.is_some() || request.is_data);
     if live.is_some() && request.dram_traces().next().is_none() {
         simulation = simulation.shorten_loops();
     }

@@ -18,10 +18,10 @@ use crate::{
     },
     render::{Format, Render, html},
     simulation::cores,
-    study::sweep::{Checkpoint, Plan, Results, Sweep, SweepPart, tidy_setting},
+    study::sweep::{Checkpoint, Plan, Results, Sweep, SweepPart, Tuning, tidy_setting},
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SweepRequest {
     /// Files to run, each with an optional `@WHICH`, or TOML files that describe the sweep.
     pub inputs: Vec<PathBuf>,
@@ -39,6 +39,8 @@ pub struct SweepRequest {
     /// For CSV, or for JSON if the name says so.
     pub output: Option<PathBuf>,
     pub html: Option<PathBuf>,
+    /// Only for [`tune`](super::tune).
+    pub tuning: Option<Tuning>,
 }
 
 #[derive(Serialize)]
@@ -50,8 +52,13 @@ fn ends_in(path: &Path, ending: &str) -> bool {
 
 impl SweepRequest {
     fn plan(&self) -> Result<Plan> {
-        let mut plan =
-            Plan { launch: self.launch.clone(), kernels: self.kernels.clone(), fast: self.fast, ..Plan::default() };
+        let mut plan = Plan {
+            launch: self.launch.clone(),
+            kernels: self.kernels.clone(),
+            fast: self.fast,
+            tuning: self.tuning.clone(),
+            ..Plan::default()
+        };
         for input in &self.inputs {
             if ends_in(input, "toml") { plan.read(input)? } else { plan.add_trace(input) }
         }
@@ -75,13 +82,27 @@ impl SweepRequest {
         Ok(plan)
     }
 
-    fn write(&self, results: Results) -> Result<Swept> {
-        let swept = Swept(results);
-        self.html.iter().try_for_each(|path| AtomicFile::write(path, &swept.page()))?;
-        if let Some(path) = &self.output {
-            AtomicFile::write(path, &swept.render(if ends_in(path, "json") { Format::Json } else { Format::Csv }))?;
-        }
-        Ok(swept)
+    pub(super) fn write_output(&self, results: &impl Render) -> Result<()> {
+        let format = |path| if ends_in(path, "json") { Format::Json } else { Format::Csv };
+        self.output.iter().try_for_each(|path| AtomicFile::write(path, &results.render(format(path))))
+    }
+
+    /// Gives `finish` the outcomes of all points: the `parts` that other machines have run, or else those of this one.
+    /// With an output, this machine goes on from where an interrupted run stopped.
+    pub(super) fn complete<T>(
+        &self,
+        parts: Option<Vec<SweepPart>>,
+        context: &dyn Context,
+        finish: impl FnOnce(&Sweep, Vec<SweepPart>) -> Result<T>,
+    ) -> Result<T> {
+        let plan = self.checked_plan(context)?;
+        let checkpoint = self.output.as_deref().filter(|_| parts.is_none()).map(Checkpoint::open).transpose()?;
+        let mut sweep = Sweep::new(&plan)?;
+        warn_of_imported_configs(&plan, context);
+        (sweep.threads, sweep.checkpoint) = (self.threads.map_or_else(cores, usize::from), checkpoint.as_ref());
+        let parts = parts.map_or_else(|| run(&sweep, sweep.points(), context).map(|part| vec![part]), Ok)?;
+        let finished = finish(&sweep, parts)?;
+        checkpoint.map_or(Ok(()), Checkpoint::remove).map(|()| finished)
     }
 }
 
@@ -93,16 +114,13 @@ fn run(sweep: &Sweep, points: Range<usize>, context: &dyn Context) -> Result<Swe
     sweep.run(points, &context.progress("importing"), &context.progress("sweeping"))
 }
 
-/// Runs it on this machine. With an output, it goes on from where an interrupted one stopped.
-pub fn sweep(request: &SweepRequest, context: &dyn Context) -> Result<Swept> {
-    let plan = request.checked_plan(context)?;
-    let checkpoint = request.output.as_deref().map(Checkpoint::open).transpose()?;
-    let mut sweep = Sweep::new(&plan)?;
-    warn_of_imported_configs(&plan, context);
-    (sweep.threads, sweep.checkpoint) = (request.threads.map_or_else(cores, usize::from), checkpoint.as_ref());
-    let swept = request.write(sweep.results(vec![run(&sweep, sweep.points(), context)?])?)?;
-    checkpoint.map_or(Ok(()), Checkpoint::remove)?;
-    Ok(swept)
+/// Runs it on this machine, or joins the `parts` that [`sweep_part`] gave.
+pub fn sweep(request: &SweepRequest, parts: Option<Vec<SweepPart>>, context: &dyn Context) -> Result<Swept> {
+    request.complete(parts, context, |sweep, parts| {
+        let swept = Swept(sweep.results(parts)?);
+        request.html.iter().try_for_each(|path| AtomicFile::write(path, &swept.page()))?;
+        request.write_output(&swept).map(|()| swept)
+    })
 }
 
 /// How many traces there are, and how many points for each. Points are numbered trace by trace.
@@ -113,14 +131,6 @@ pub fn sweep_shape(request: &SweepRequest, context: &dyn Context) -> Result<[usi
 /// Runs some points on one thread, and writes nothing.
 pub fn sweep_part(request: &SweepRequest, points: Range<usize>, context: &dyn Context) -> Result<SweepPart> {
     run(&Sweep::new(&request.plan()?)?, points, context)
-}
-
-/// `parts` must have every point once.
-pub fn join_sweep(request: &SweepRequest, parts: Vec<SweepPart>, context: &dyn Context) -> Result<Swept> {
-    let plan = request.checked_plan(context)?;
-    let sweep = Sweep::new(&plan)?;
-    warn_of_imported_configs(&plan, context);
-    request.write(sweep.results(parts)?)
 }
 
 impl Swept {

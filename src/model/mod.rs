@@ -40,7 +40,7 @@ mod gpu;
 pub mod lower_bound;
 
 pub(crate) use dispatch::{Sampler, Snapshot};
-pub(crate) use gpu::{Gpu, LaunchStats, Listener};
+pub(crate) use gpu::{Gpu, LaunchStats, Listener, SavedState};
 pub(crate) use observer::{AccessEvent, IssueEvent, L1Read, LaunchEvent, Observer, Transfer, Unobserved};
 pub(crate) use sm::Wavefronts;
 pub(crate) use touches::{Touch, TouchReader};

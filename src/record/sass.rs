@@ -6,7 +6,8 @@ use crate::trace::{Caching, Class, Hints, Instruction, L2Policy, Mbarrier, Opera
 pub(crate) enum Meaning {
     Arithmetic {
         class: Class,
-        tensor_work: u32,
+        /// Its tensor work, or a lane's floating-point operations.
+        work: u32,
     },
     /// A generic access has its space decided by each execution's addresses.
     Access {
@@ -108,7 +109,7 @@ impl<'a> Opcode<'a> {
             // Blackwell's tensor cores take their shape and their operands' places from registers.
             other if other.starts_with("UTC") && other.ends_with("MMA") => Meaning::Unmodelled,
             "REPLAY_START" | "REPLAY_END" => Meaning::Marker,
-            _ => Meaning::Arithmetic { class: self.class(), tensor_work: self.tensor_work() },
+            _ => Meaning::Arithmetic { class: self.class(), work: self.tensor_work() + self.flops() },
         }
     }
 
@@ -137,6 +138,16 @@ impl<'a> Opcode<'a> {
             "S2UR" | "R2UR" | "VOTEU" | "REDUX" => Class::Uniform,
             other if other.starts_with('U') => Class::Uniform,
             _ => Class::Integer,
+        }
+    }
+
+    fn flops(&self) -> u32 {
+        match self.mnemonic {
+            "FADD" | "FADD32I" | "FMUL" | "FMUL32I" | "DADD" | "DMUL" => 1,
+            "FFMA" | "FFMA32I" | "DFMA" | "HADD2" | "HMUL2" => 2,
+            // The other form is mostly ptxas's way to set a register.
+            "HFMA2" if !self.has("MMA") => 4,
+            _ => 0,
         }
     }
 

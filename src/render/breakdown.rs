@@ -113,11 +113,14 @@ impl Detail {
             curve(f, "L1", &curves.l1)?;
             curve(f, "L2", &curves.l2)?;
         }
-        match &attribution.findings[..] {
-            _ if !self.findings => Ok(()),
-            [] => writeln!(f, "\nFindings: none. Nothing that warpsim looks for costs this kernel much."),
-            found => findings(f, "Findings", found),
+        if !self.findings {
+            return Ok(());
         }
+        match &attribution.findings[..] {
+            [] => writeln!(f, "\nFindings: none. No change that warpsim has tried gains 3% or more.")?,
+            found => findings(f, "Findings", found)?,
+        }
+        if attribution.remarks.is_empty() { Ok(()) } else { findings(f, "Remarks", &attribution.remarks) }
     }
 }
 
@@ -247,12 +250,12 @@ pub(super) fn findings(f: &mut Formatter, title: &str, findings: &[Finding]) -> 
     writeln!(f, "\n{title}")?;
     for (number, finding) in (1..).zip(findings) {
         let place = finding.place().map_or(String::new(), |place| format!(" at {place}"));
-        let cost = if finding.cost >= 0.01 {
-            format!(" (about {:.0}% of the time)", 100.0 * finding.cost)
-        } else {
-            String::new()
+        let Finding { speedup, microseconds, .. } = *finding;
+        let gain = match speedup > 1.0 {
+            true => format!(": {:.1} µs to {microseconds:.1}, or {speedup:.2} times as fast", microseconds * speedup),
+            false => String::new(),
         };
-        f.write_str(&paragraph(&format!("  {number}. "), &format!("{}{place}{cost}", finding.title)))?;
+        f.write_str(&paragraph(&format!("  {number}. "), &format!("{}{place}{gain}", finding.title)))?;
         f.write_str(&(paragraph("     ", &finding.evidence) + &paragraph("     ", &finding.remedy)))?;
     }
     Ok(())

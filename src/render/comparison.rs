@@ -10,6 +10,7 @@ use crate::{
     study::{
         comparison::{Column, Comparison},
         measures::{MEASURES, Measure, Measures, Unit},
+        regression::Regression,
     },
 };
 
@@ -92,6 +93,25 @@ impl fmt::Display for Comparison {
             true => heading(&column.trace),
             false => format!("{} on {}", heading(&column.trace), heading(&column.gpu)),
         };
-        write_notes(f, &Vec::from_iter(&self.columns), |column| &column.notes, name)
+        write_notes(f, &Vec::from_iter(&self.columns), |column| &column.notes, name)?;
+        match self.regressions.as_deref() {
+            None => Ok(()),
+            Some([]) => writeln!(f, "\nNo kernel is slower than the limit allows."),
+            Some(all) => writeln!(f).and_then(|()| all.iter().try_for_each(|own| writeln!(f, "{own}"))),
+        }
+    }
+}
+
+impl fmt::Display for Regression {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { old_microseconds: old, new_microseconds: new, .. } = self;
+        let name = self.kernel.as_ref().map_or("The sum of all kernels".into(), |own| excerpt(own, 90));
+        let place = self.place.as_ref().map_or(String::new(), |own| format!("{} has ", printable(own)));
+        write!(
+            f,
+            "{name} is {:.1}% slower, from {old:.2} µs to {new:.2}: {place}{}.",
+            100.0 * (new / old - 1.0),
+            printable(&self.cause)
+        )
     }
 }

@@ -11,6 +11,7 @@ mod measures;
 mod notes;
 mod occupancy;
 mod program;
+mod ranking;
 mod records;
 mod sources;
 mod spreadsheet;
@@ -19,6 +20,7 @@ mod sweep;
 mod timeline;
 mod times;
 mod validation;
+mod verdict;
 
 pub use breakdown::By;
 pub(crate) use breakdown::Detail;

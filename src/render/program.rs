@@ -5,7 +5,7 @@ use std::{
     fmt::{self, Formatter},
 };
 
-use super::{Detail, breakdown::findings};
+use super::{Detail, breakdown::findings, verdict::rounded};
 use crate::{
     base::text::{count, counted, excerpt, paragraph, percent, printable, table},
     report::{Group, KernelReport, Report},
@@ -48,13 +48,15 @@ fn write_groups(f: &mut Formatter, title: &str, groups: &[Group], most: usize) -
     let bounds = Vec::from_iter(["bound".to_owned()].into_iter().chain(bounds));
     let width = bounds.iter().map(String::len).max().unwrap_or(0);
     let mut bounds = bounds.iter().map(|bound| format!("{bound:width$}"));
-    let mut rows = vec![[title, "launches", "µs", "share", "longest"].map(String::from).to_vec()];
+    let mut rows = vec![[title, "launches", "µs", "share", "GB/s", "GFLOP/s", "longest"].map(String::from).to_vec()];
     rows.extend(shown.iter().map(|group| {
         vec![
             "  ".repeat(1 + group.within.len()) + &excerpt(&group.short_name, NAME_CHARACTERS),
             count(group.launches),
             format!("{}{}", if group.cycles_guessed { "~" } else { "" }, tenths(group.microseconds)),
             percent(group.share),
+            rounded(group.gigabytes_per_second),
+            rounded(group.gigaflops_per_second),
             group.longest.to_string(),
         ]
     }));

@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use super::Detail;
+use super::{Detail, verdict};
 use crate::{
     base::text::{bytes, count, counted, excerpt, paragraph, percent, printable, table},
     report::{GpuFacts, KernelReport, Report, Total},
@@ -91,7 +91,7 @@ impl Report {
         };
         levels(f, self.gpu_facts, &kernel.counters, Some(time).filter(|_| !kernel.is_withheld()))?;
         if !kernel.is_withheld() {
-            writeln!(f, "Bound by  {}", kernel.bound)?;
+            verdict::write(f, kernel)?;
         }
         write_extension(f, kernel.extension_statement())?;
         kernel.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", printable(note)))?;

@@ -5,15 +5,17 @@ use serde::Serialize;
 use crate::{
     base::text::file_name,
     stats::{Cost, MissCausesByLevel},
-    trace::{LANES, Space},
+    trace::{Instruction, LANES, Space},
 };
 
 /// A launch's costs, broken down three ways. Each adds up to `total`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Attribution {
-    /// The few things that matter most, costliest first.
+    /// The few changes that would gain most, best first.
     pub findings: Vec<Finding>,
+    /// What looks as if it might cost time, and does not.
+    pub remarks: Vec<Finding>,
     /// The whole launch.
     pub total: Part,
     /// In program order.
@@ -66,7 +68,11 @@ pub(crate) struct Request {
 pub struct Finding {
     /// A fixed name, such as `strided` or `bank_conflict`. `docs/findings.md` lists them.
     pub kind: &'static str,
-    /// An estimate of the share of the kernel's time that it costs, from 0 to 1.
+    /// How many times as fast the launch is when it is replayed with this put right.
+    pub speedup: f64,
+    /// Its time then.
+    pub microseconds: f64,
+    /// The share of the launch's time that this saves, from 0 to 1.
     pub cost: f64,
     /// The program counter of the instruction that has most to do with it.
     pub pc: Option<u64>,
@@ -126,6 +132,17 @@ impl Part {
 }
 
 impl Finding {
+    /// It gains nothing yet.
+    pub(crate) fn new(kind: &'static str, at: Option<&Instruction>, [title, evidence, remedy]: [String; 3]) -> Self {
+        let (pc, file, line) = at.map_or((None, None, None), |at| (at.pc, at.file.clone(), at.line));
+        Self { kind, speedup: 1.0, microseconds: 0.0, cost: 0.0, pc, file, line, title, evidence, remedy }
+    }
+
+    /// For a launch that takes `microseconds` now.
+    pub(crate) fn gaining(self, speedup: f64, microseconds: f64) -> Self {
+        Self { speedup, microseconds: microseconds / speedup, cost: (1.0 - speedup.recip()).max(0.0), ..self }
+    }
+
     pub(crate) fn place(&self) -> Option<String> {
         place(self.file.as_deref(), self.line, self.pc)
     }

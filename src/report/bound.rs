@@ -58,6 +58,10 @@ pub struct Uses {
     pub issue: f64,
     /// The busiest arithmetic pipe.
     pub arithmetic: f64,
+    /// The pipe for single and half precision.
+    pub fp32: f64,
+    /// The pipe for double precision.
+    pub fp64: f64,
     /// The tensor cores.
     pub tensor: f64,
     /// The share of the launch's `microseconds` that is fixed cost.
@@ -83,8 +87,12 @@ impl Uses {
     }
 
     pub(crate) fn busiest_in_sm(&self) -> Busy {
-        let computing =
-            [("instruction issue", self.issue), ("arithmetic", self.arithmetic), ("tensor cores", self.tensor)];
+        let computing = [
+            ("instruction issue", self.issue),
+            ("FP64", self.fp64),
+            ("arithmetic", self.arithmetic),
+            ("tensor cores", self.tensor),
+        ];
         let computing = computing.map(|(name, share)| Busy { name, bottleneck: Bottleneck::Arithmetic, share });
         computing.into_iter().fold(self.banks(), Busy::or_busier)
     }
@@ -106,6 +114,8 @@ impl Uses {
             shared_memory: mean(|uses| uses.shared_memory),
             issue: mean(|uses| uses.issue),
             arithmetic: mean(|uses| uses.arithmetic),
+            fp32: mean(|uses| uses.fp32),
+            fp64: mean(|uses| uses.fp64),
             tensor: mean(|uses| uses.tensor),
             launch: mean(|uses| uses.launch),
         }

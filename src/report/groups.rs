@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Bottleneck, Bound, KernelReport, Uses};
+use super::{Bottleneck, Bound, Counters, KernelReport, Uses};
 use crate::base::short_names::short_names;
 
 /// The launches that have a time, grouped in several ways. Each list has the longest group first.
@@ -37,6 +37,10 @@ pub struct Group {
     pub microseconds: f64,
     /// That sum over the sum for all launches.
     pub share: f64,
+    /// What DRAM moves over that time.
+    pub gigabytes_per_second: f64,
+    /// The operations of all units over that time.
+    pub gigaflops_per_second: f64,
     /// Whether some of that time rests on a guess.
     pub cycles_guessed: bool,
     /// The bottleneck that has most of that time, with the mean uses of the launches that it bounds.
@@ -78,7 +82,14 @@ impl Group {
         let uses = Uses::mean(bounded.iter().map(|launch| (launch.bound.uses, launch.microseconds)));
         let longest = launches.iter().rev().max_by(|a, b| a.microseconds.total_cmp(&b.microseconds));
         let over = |part: f64, whole: f64| part / whole.max(f64::MIN_POSITIVE);
+        let rate = |amount: fn(&Counters) -> u64| {
+            over(launches.iter().map(|launch| amount(&launch.counters) as f64).sum(), 1e3 * time(launches))
+        };
         Self {
+            gigabytes_per_second: rate(|all| all.dram.bytes()),
+            gigaflops_per_second: rate(|Counters { flops, .. }| {
+                flops.fp32.saturating_add(flops.fp64).saturating_add(flops.tensor)
+            }),
             name: name.to_owned(),
             short_name: name.to_owned(),
             within: Vec::new(),

@@ -7,6 +7,7 @@ mod gpu_facts;
 mod groups;
 pub(crate) mod nsight;
 mod ranges;
+mod roofline;
 mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ pub use bound::{Bottleneck, Bound, Uses};
 pub use extension::{Extension, Method, TotalExtension};
 pub(crate) use gpu_facts::GpuFacts;
 pub use groups::{Group, Groups};
+pub use roofline::{Precision, Roofline};
 use serde::Serialize;
 
 use crate::{
@@ -60,6 +62,10 @@ pub struct KernelReport {
     pub grid: [u32; 3],
     /// Threads of a block in x, y and z.
     pub block: [u32; 3],
+    /// The registers of a thread, if the trace says.
+    pub registers: Option<u32>,
+    /// The shared memory of a block, if the trace says.
+    pub shared_bytes: Option<u32>,
     /// Its CUDA stream, if the trace says.
     pub stream: Option<u64>,
     /// The program's own NVTX ranges around it, outermost first.
@@ -90,6 +96,8 @@ pub struct KernelReport {
     pub end_microseconds: f64,
     /// What keeps it from being faster.
     pub bound: Bound,
+    /// Its rates, against the GPU's peaks.
+    pub roofline: Roofline,
     /// Whether some of the instructions or waits behind `cycles` were guessed.
     pub cycles_guessed: bool,
     /// Whether the trace lacks some of its traffic. Its times and what it did in L1, L2 and DRAM are then withheld:
@@ -152,6 +160,8 @@ impl KernelReport {
             name: launch.plain_name(),
             grid: launch.grid,
             block: launch.block,
+            registers: launch.registers,
+            shared_bytes: launch.shared_bytes,
             stream: launch.stream,
             ranges,
             operator,
@@ -166,6 +176,7 @@ impl KernelReport {
             start_microseconds: 0.0,
             end_microseconds: 0.0,
             bound: Bound::default(),
+            roofline: Roofline::default(),
             cycles_guessed: launch.marks.cycles_guessed,
             traffic_missing: launch.marks.traffic_missing,
             failure: launch.failure.clone(),

@@ -7,7 +7,7 @@ use super::KernelReport;
 use crate::stats::Counters;
 
 /// The fields that depend on all of a kernel's traffic.
-const WITHHELD_FIELDS: [&str; 12] = [
+const WITHHELD_FIELDS: [&str; 13] = [
     "cycles",
     "drain_cycles",
     "busiest_sm_cycles",
@@ -15,6 +15,7 @@ const WITHHELD_FIELDS: [&str; 12] = [
     "start_microseconds",
     "end_microseconds",
     "bound",
+    "roofline",
     "busy_cycles",
     "warp_cycles",
     "l1",
@@ -22,8 +23,18 @@ const WITHHELD_FIELDS: [&str; 12] = [
     "dram",
 ];
 /// The other results, which only a launch that failed lacks.
-const COUNTED_FIELDS: [&str; 9] =
-    ["blocks", "warp_instructions", "occupancy", "global", "local", "shared", "constant", "serialisation", "branches"];
+const COUNTED_FIELDS: [&str; 10] = [
+    "blocks",
+    "warp_instructions",
+    "occupancy",
+    "global",
+    "local",
+    "shared",
+    "constant",
+    "serialisation",
+    "branches",
+    "flops",
+];
 const WITHHELD_METRICS: [&str; 4] = ["_lookup_", "lts__", "dram__", "sm__cycles"];
 
 impl KernelReport {
@@ -34,7 +45,7 @@ impl KernelReport {
 
     /// Leaves nothing behind that a sum or a picture could show.
     pub(super) fn withhold(&mut self) {
-        (self.start_microseconds, self.end_microseconds, self.bound, self.fast) = Default::default();
+        (self.start_microseconds, self.end_microseconds, self.bound, self.roofline, self.fast) = Default::default();
         if self.failure.is_some() {
             return self.nsight.clear();
         }

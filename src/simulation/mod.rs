@@ -9,6 +9,7 @@ mod reporter;
 mod schedule;
 mod sequence;
 mod stream_order;
+mod trials;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use host::Host;
 pub(crate) use live::LiveSimulation;
 use reporter::Reporter;
 use sequence::Sequence;
+use trials::Trials;
 
 use crate::{
     Config, Error, Report, Result, Trace,
@@ -26,7 +28,7 @@ use crate::{
         Observations, ObserveOptions, Profiler, Sites,
         warp_log::{Followed, WarpLog},
     },
-    report::{Bound, Extension, KernelReport, Method},
+    report::{Bound, Extension, KernelReport, Method, Roofline},
     trace::{Kernel, Launch},
 };
 
@@ -44,6 +46,7 @@ pub struct Simulation<'a> {
     threads: Option<usize>,
     kernels: Vec<usize>,
     observed: ObserveOptions,
+    tries_cures: bool,
     keeps_going: bool,
     is_fast: bool,
     shortens_loops: bool,
@@ -62,6 +65,7 @@ impl<'a> Simulation<'a> {
             threads: None,
             kernels: kernels.collect(),
             observed: ObserveOptions::default(),
+            tries_cures: true,
             keeps_going: false,
             is_fast: false,
             shortens_loops: false,
@@ -101,6 +105,11 @@ impl<'a> Simulation<'a> {
     /// [`fast`](KernelReport::fast) says how much that was, and bounds the error. It cannot find the causes of misses.
     pub fn fast(self) -> Self {
         Self { is_fast: true, ..self }
+    }
+
+    /// Findings take most of an attribution's time.
+    pub(crate) fn findings_if(self, tries_cures: bool) -> Self {
+        Self { tries_cures, ..self }
     }
 
     pub(crate) fn fast_if(self, is_fast: bool) -> Self {
@@ -189,10 +198,13 @@ impl<'a> Simulation<'a> {
         let (mut host, mut warp_log) = (Host::new(self.trace), None);
         let profiler = || Profiler::new(&self.config.hardware, options);
         let mut sequence = Sequence::new(self.config, self, self.threads_for(launches), &profiler)?;
+        let mut trials = Trials::default();
         sequence.run(self.trace, launches, reporter, &mut |machine, kernel, is_reported, reporter| {
             let arrays = if options.sites { host.arrays_at(kernel.index) } else { &[] };
             let sites = Arc::new(Sites::new(arrays, kernel.instructions().len()));
             let mut observations = Observations::default();
+            let tries_cures = options.sites && is_reported && self.tries_cures;
+            let start = tries_cures.then(|| trials.start(machine, self, kernel)).flatten();
             let replayed = machine.run(kernel, &mut |gpu, sampler| {
                 observations = Observations::default();
                 gpu.for_each_observer(|profiler| profiler.prepare(kernel.index, &sites));
@@ -208,7 +220,11 @@ impl<'a> Simulation<'a> {
                 let by_site = stats.by_site;
                 let owners = sites.owners()?;
                 let launch = ObservedLaunch { config, kernel, report: &report, arrays, by_site, owners, observations };
-                let attribution = launch.attribute(options.all_reuse);
+                let (mut attribution, suspects) = launch.attribute(options.all_reuse);
+                if tries_cures {
+                    [attribution.findings, attribution.remarks] =
+                        trials.judge((self, reporter), (kernel, &report), start, suspects)?;
+                }
                 let attribution = report.attribution.insert(attribution);
                 // A sample's course over time is not the launch's.
                 if fast.is_some_and(|own| own.method != Method::Whole) {
@@ -235,6 +251,7 @@ impl<'a> Simulation<'a> {
             ..KernelReport::new(kernel.index, kernel.launch())
         };
         report.bound = Bound::of(Units::new(&self.config.hardware, &report).uses());
+        report.roofline = Roofline::of(&self.config.hardware, &report);
         report.notes.extend(stats.notes.iter().map(ToString::to_string));
         report
     }

@@ -14,6 +14,8 @@ pub(super) struct Reporter<'a> {
     /// Records of the launches so far, and of all.
     records_done: u64,
     all_records: u64,
+    /// Those of the launch in hand.
+    launch_records: u64,
     /// When the launch began, if its traffic is reported. The sink hears only of those, as if one followed the other.
     start: Option<Cycle>,
     reported_time: Cycle,
@@ -21,16 +23,29 @@ pub(super) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub(super) fn new(progress: Progress<'a>, sink: TransferSink<'a>, all_records: u64) -> Self {
-        Self { progress, sink, records_done: 0, all_records, start: None, reported_time: Cycle::ZERO }
+        Self {
+            progress,
+            sink,
+            records_done: 0,
+            all_records,
+            launch_records: 0,
+            start: None,
+            reported_time: Cycle::ZERO,
+        }
     }
 
-    pub(super) fn begin_launch(&mut self, now: Cycle, reports_traffic: bool) {
-        self.start = reports_traffic.then_some(now);
+    pub(super) fn begin_launch(&mut self, now: Cycle, records: u64, reports_traffic: bool) {
+        (self.launch_records, self.start) = (records, reports_traffic.then_some(now));
     }
 
-    pub(super) fn end_launch(&mut self, now: Cycle, records: u64) {
-        self.records_done = self.records_done.saturating_add(records);
+    pub(super) fn end_launch(&mut self, now: Cycle) {
+        self.records_done = self.records_done.saturating_add(self.launch_records);
         self.reported_time += self.start.map_or(0, |start| now - start);
+    }
+
+    /// Only asks whether to go on.
+    pub(super) fn stand_still(&self) -> Result<()> {
+        self.tell_progress(self.launch_records)
     }
 
     fn tell_progress(&self, records: u64) -> Result<()> {

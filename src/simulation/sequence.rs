@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// Runs one launch, and is told whether that is reported.
-pub(super) type Replay<'r, O> =
-    &'r mut dyn FnMut(&mut Machine<O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>;
+pub(super) type Replay<'r, 'a, O> =
+    &'r mut dyn FnMut(&mut Machine<'a, O>, &Kernel, bool, &mut Reporter) -> Result<KernelReport>;
 
 pub(super) struct Sequence<'a, O> {
     config: &'a Config,
@@ -68,7 +68,7 @@ impl<'a, O: Observer> Sequence<'a, O> {
         trace: &Trace,
         launches: &[(usize, bool)],
         mut reporter: Reporter,
-        replay: Replay<O>,
+        replay: Replay<'_, 'a, O>,
     ) -> Result<()> {
         let (hardware, host, traced) = (&self.config.hardware, Host::new(trace), Vec::from_iter(trace.launches()));
         for &(index, is_reported) in launches {
@@ -82,7 +82,11 @@ impl<'a, O: Observer> Sequence<'a, O> {
                 }
             }
             let launch = traced[index];
-            reporter.begin_launch(self.machine.gpu.now(), is_reported && !launch.marks.traffic_missing);
+            reporter.begin_launch(
+                self.machine.gpu.now(),
+                trace.records(index),
+                is_reported && !launch.marks.traffic_missing,
+            );
             let replayed = match launch.failure {
                 Some(_) => Ok(KernelReport::new(index, launch)),
                 None => trace.kernel(index).and_then(|kernel| {
@@ -97,7 +101,7 @@ impl<'a, O: Observer> Sequence<'a, O> {
                 }
                 report => report?,
             };
-            reporter.end_launch(self.machine.gpu.now(), trace.records(index));
+            reporter.end_launch(self.machine.gpu.now());
             self.demands.push((index, Demand::of(hardware, &report).filter(|_| is_reported || !launch.marks.warm_up)));
             self.are_reported.push(is_reported);
             if is_reported {
@@ -117,7 +121,7 @@ impl<'a, O: Observer> Sequence<'a, O> {
         kernel: &Kernel,
         is_reported: bool,
         reporter: &mut Reporter,
-        replay: Replay<O>,
+        replay: Replay<'_, 'a, O>,
     ) -> Result<KernelReport> {
         // A launch that only warmed L2 has no breakdowns to pass on.
         let is_usable =

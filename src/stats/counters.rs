@@ -66,6 +66,8 @@ counters! {
         warp_cycles: WarpCycles,
         /// How long the units inside the SMs worked.
         busy_cycles: BusyCycles,
+        /// Floating-point operations.
+        flops: Flops,
         /// All L1 caches.
         l1: L1Counters,
         /// All L2 slices.
@@ -180,10 +182,24 @@ counters! {
         issue: u64,
         /// Each scheduler's busiest pipe, apart from its tensor core.
         arithmetic: u64,
+        /// Each scheduler's pipe for single and half precision.
+        fp32: u64,
+        /// Its pipe for double precision.
+        fp64: u64,
         /// Each scheduler's tensor core.
         tensor: u64,
         /// Each SM's banks, which shared memory and L1 both use.
         banks: u64,
+    }
+
+    /// A multiply-add counts as two, and lanes that a branch has switched off count too.
+    Flops {
+        /// In single and half precision.
+        fp32: u64,
+        /// In double precision.
+        fp64: u64,
+        /// On tensor cores, as the operations in half precision that cost the same.
+        tensor: u64,
     }
 
     /// How sector lookups ended.

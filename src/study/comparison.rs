@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::measures::{Measures, measures, normalised};
+use super::{
+    measures::{Measures, measures, normalised},
+    regression::Regression,
+};
 use crate::{Config, Report, report::Total};
 
 pub(crate) struct Run {
@@ -19,6 +22,9 @@ pub(crate) struct Run {
 pub(crate) struct Comparison {
     schema: u32,
     pub columns: Vec<Column>,
+    /// What is slower in the second than in the first, if a limit was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regressions: Option<Vec<Regression>>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +68,7 @@ impl Comparison {
             total: report.total.clone(),
             notes: report.notes(),
         };
-        Self { schema: 1, columns: runs.iter().zip(&configs).map(column).collect() }
+        Self { schema: 1, regressions: None, columns: runs.iter().zip(&configs).map(column).collect() }
     }
 }
 

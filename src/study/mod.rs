@@ -8,6 +8,7 @@ mod locale;
 pub(crate) mod measures;
 mod mismatch;
 pub(crate) mod profile;
+pub(crate) mod regression;
 pub(crate) mod sweep;
 pub(crate) mod times;
 pub(crate) mod validation;

@@ -1,9 +1,10 @@
 //! What a comparison or a sweep runs: a trace, or a pattern or CUDA kernel that becomes one for each launch.
 
 use std::{
+    cell::RefCell,
     ffi::OsStr,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use hashbrown::HashMap;
@@ -17,11 +18,13 @@ use crate::{
         pattern::{Pattern, Text},
         ptx::{Kernels, Request, Target, is_kernel_file},
     },
-    stats::ArrayUsage,
+    stats::{ArrayUsage, Digest},
     trace::{Launch, TraceWriter},
 };
 
 const MAX_PATTERN_BYTES: u64 = 1 << 20;
+/// A search has thousands, and needs each only once.
+const MOST_KEPT_BUILDS: usize = 64;
 const PATTERN_REGISTERS: u32 = 16;
 
 /// How a pattern or a CUDA kernel is launched. `None` is the default.
@@ -49,10 +52,13 @@ pub struct LaunchOptions {
 /// A target, and flags for the compiler.
 type Build = (Target, Vec<String>);
 
+/// Threads compile different builds at once, and wait for each other only over the same.
+type Compiled = OnceLock<Result<Arc<Kernels>>>;
+
 /// A file of CUDA kernels, compiled once for each kind of GPU and set of constants.
 pub(crate) struct KernelFile {
     path: PathBuf,
-    compiled: Mutex<HashMap<Build, Result<Arc<Kernels>>>>,
+    compiled: Mutex<HashMap<Build, Arc<Compiled>>>,
 }
 
 pub(crate) enum Workload {
@@ -183,10 +189,12 @@ impl KernelFile {
         let flags = launch.nvcc_flags();
         let target = launch.target.expect("a launch made for this file");
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
-        compiled
-            .entry((target, flags.clone()))
-            .or_insert_with(|| Kernels::open(&self.path, &flags, target).map(Arc::new))
-            .clone()
+        if compiled.len() > MOST_KEPT_BUILDS {
+            compiled.retain(|_, build| Arc::strong_count(build) > 1);
+        }
+        let build = compiled.entry((target, flags.clone())).or_default().clone();
+        drop(compiled);
+        build.get_or_init(|| Kernels::open(&self.path, &flags, target).map(Arc::new)).clone()
     }
 
     fn trace(&self, launch: &LaunchOptions, progress: Progress) -> Result<(Trace, Coverage)> {
@@ -214,6 +222,15 @@ impl Workload {
             Self::Pattern(text) => of_text(&text.content),
             Self::Kernels(file) => file.compiled(launch).map_or((0, 0), |kernels| of_text(&kernels.ptx)),
         }
+    }
+
+    /// Runs every block of a CUDA kernel, for what it writes. Anything else writes no values.
+    pub(crate) fn digests(&self, launch: &LaunchOptions, threads: usize, progress: Progress) -> Result<Vec<Digest>> {
+        let (Self::Kernels(file), digests) = (self, RefCell::new(Vec::new())) else { return Ok(Vec::new()) };
+        let digest = |own| digests.borrow_mut().push(own);
+        let request = Request { is_fast: false, threads: Some(threads), digest: Some(&digest), ..launch.request() };
+        file.compiled(launch)?.trace(&request, TraceWriter::temporary()?, progress)?;
+        Ok(digests.take())
     }
 
     /// Only a CUDA kernel has a coverage.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Block, DecodeError, Instruction, Launch, Operand, OperandKind, Record, Rows, Tables, Trace, WarpReader,
+    Block, DecodeError, Edit, Instruction, Launch, Operand, OperandKind, Record, Rows, Tables, Trace, WarpReader,
     extension::{ExtendedReader, Extension},
     relocation::Relocation,
     sections::KernelEntry,
@@ -15,13 +15,24 @@ pub struct Kernel<'a> {
     pub(crate) trace: &'a Trace,
     pub(crate) index: usize,
     entry: &'a KernelEntry,
+    launch: &'a Launch,
     pub(crate) tables: Tables,
+    /// For each instruction, or empty. Only the model heeds them.
+    pub(crate) edits: Vec<Option<Edit>>,
     pub(super) relocation: Option<Arc<Relocation>>,
 }
 
 impl<'a> Kernel<'a> {
     pub(super) fn open(trace: &'a Trace, index: usize, entry: &'a KernelEntry) -> Result<Self> {
-        let mut kernel = Self { trace, index, entry, tables: Tables::default(), relocation: None };
+        let mut kernel = Self {
+            trace,
+            index,
+            entry,
+            launch: &entry.launch,
+            edits: Vec::new(),
+            tables: Tables::default(),
+            relocation: None,
+        };
         kernel.read_tables().map_err(|damage| kernel.blame(damage))?;
         Ok(kernel)
     }
@@ -37,6 +48,12 @@ impl<'a> Kernel<'a> {
         if self.tables.extensions.iter().all(fits) { Ok(()) } else { Err(DecodeError::Value) }
     }
 
+    /// A copy that takes other resources. `launch` has the same grid and block.
+    pub(crate) fn launched_as(&self, launch: &'a Launch) -> Self {
+        let (tables, edits, relocation) = (self.tables.clone(), self.edits.clone(), self.relocation.clone());
+        Self { launch, tables, edits, relocation, ..*self }
+    }
+
     /// Names the file and this kernel as the place of an error.
     pub(crate) fn blame(&self, error: impl Into<Error>) -> Error {
         let name = text::excerpt(&self.launch().plain_name(), 60);
@@ -49,7 +66,7 @@ impl<'a> Kernel<'a> {
 
     /// How it was launched.
     pub fn launch(&self) -> &'a Launch {
-        &self.entry.launch
+        self.launch
     }
 
     /// The instructions that its records execute.

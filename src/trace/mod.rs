@@ -5,6 +5,7 @@
 mod blocks;
 mod bulk;
 mod comparison;
+mod edit;
 mod extension;
 mod faults;
 mod frame;
@@ -39,6 +40,7 @@ pub use record::{Operand, Record};
 pub use step::{Class, Fetch, Step};
 pub use writer::TraceWriter;
 
+pub(crate) use edit::{Arrangement, Edit};
 pub(crate) use extension::{AXES, Slope, Steps, growth};
 pub(crate) use faults::{Fault, Faults, ThreadAccess};
 pub(crate) use frame::{DecodeError, MAGIC};

@@ -25,6 +25,7 @@ pub(super) const L2_POLICIES: Tag = *b"plcy";
 pub(super) const STEPS: Tag = *b"step";
 pub(super) const FETCHES: Tag = *b"ftch";
 pub(super) const EXTRA_PASSES: Tag = *b"pass";
+pub(super) const LANE_WORK: Tag = *b"lane";
 pub(super) const FORMS: Tag = *b"form";
 pub(super) const CHUNKS: Tag = *b"chnk";
 pub(super) const SHIFTS: Tag = *b"shft";

@@ -119,11 +119,20 @@ pub struct Step {
     /// Issue slots that are lost while instructions wait for a bank of the register file.
     #[serde(skip)]
     pub register_conflicts: u32,
+    /// A lane's floating-point operations, less two for each instruction: for [`Class::Float`] and [`Class::Double`]. A step
+    /// that does not say therefore counts as multiply-adds. This and the next have a section too.
+    #[serde(skip)]
+    pub(crate) flops_beyond_two: [i32; 2],
+    /// Instructions that ran while some of the warp's lanes waited on another path.
+    #[serde(skip)]
+    pub(crate) divergent_instructions: u32,
 }
 
 impl Step {
     /// The depth of one instruction whose whole latency is exposed.
     pub const LINK: u32 = 16;
+    /// The operations in a unit of `tensor_work`.
+    pub(crate) const TENSOR_WORK_FLOPS: u64 = 512;
 
     /// Adds `count` instructions, and `depth` to the dependent chain: [`Step::LINK`] for each result
     /// that the very next instruction needs, and less where independent ones come between.
@@ -140,6 +149,30 @@ impl Step {
     /// How much of the dependent chain waits on results of one class.
     pub fn depth(&self, class: Class) -> u32 {
         self.depths[class as usize]
+    }
+
+    /// Says how many operations a lane makes in an instruction that has been added.
+    pub(crate) fn count_flops(&mut self, class: Class, flops: u32) {
+        if matches!(class, Class::Float | Class::Double) {
+            self.flops_beyond_two[usize::from(class == Class::Double)] += flops as i32 - 2;
+        }
+    }
+
+    /// A lane's floating-point operations: in single or half precision, and in double precision.
+    pub(crate) fn flops(&self) -> [u32; 2] {
+        let counts = [Class::Float, Class::Double].map(|class| self.count(class).saturating_mul(2));
+        [0, 1].map(|kind| counts[kind].saturating_add_signed(self.flops_beyond_two[kind]))
+    }
+
+    /// Keeps a share of one class's instructions, and of their chain.
+    pub(crate) fn scale(&mut self, class: Class, share: f64) {
+        for own in [&mut self.counts[class as usize], &mut self.depths[class as usize]] {
+            *own = (f64::from(*own) * share).round() as u32;
+        }
+    }
+
+    pub(crate) fn scale_all(&mut self, share: f64) {
+        Class::ALL.into_iter().for_each(|class| self.scale(class, share));
     }
 
     /// Whether its depths come from the compiler's own stalls. Its branches then have a depth only if they are taken.

@@ -114,6 +114,10 @@ impl Tables {
         if passes.clone().any(|own| own != [0; 2]) {
             sections::put(&mut out, sections::EXTRA_PASSES, &Vec::from_iter(passes));
         }
+        let work = self.step_lists.iter().flatten().map(|step| (step.flops_beyond_two, step.divergent_instructions));
+        if work.clone().any(|own| own != ([0; 2], 0)) {
+            sections::put(&mut out, sections::LANE_WORK, &Vec::from_iter(work));
+        }
         out
     }
 
@@ -141,6 +145,10 @@ impl Tables {
                 (sections::EXTRA_PASSES, bytes) => {
                     let with_passes = tables.step_lists.iter_mut().flatten().zip(decode_list::<[u32; 2]>(bytes)?);
                     with_passes.for_each(|(step, passes)| [step.wide_multiplies, step.register_conflicts] = passes);
+                }
+                (sections::LANE_WORK, bytes) => {
+                    let with_work = tables.step_lists.iter_mut().flatten().zip(decode_list::<([i32; 2], u32)>(bytes)?);
+                    with_work.for_each(|(step, work)| (step.flops_beyond_two, step.divergent_instructions) = work);
                 }
                 _ => {}
             }

@@ -1,6 +1,6 @@
 //! Global and local accesses that move more than they use.
 
-use super::{Case, Entry, Finding, Group, Weight, finding, shape::Shape};
+use super::{Case, Entry, Group, Suspect, Weight, edit_each, remark, shape::Shape, suspect};
 use crate::{
     base::{
         bits::ones,
@@ -9,10 +9,13 @@ use crate::{
     config::{CoalescingRule, Hardware},
     observe::Sample,
     stats::{Counters, ratio},
-    trace::{Instruction, Operation, Space},
+    trace::{Arrangement, Edit, Instruction, LANES, Operation, Space},
 };
 
-pub(super) fn find(case: &Case) -> Vec<Finding> {
+/// Lanes that lie further apart are in different arrays.
+const MOST_PITCH: u64 = 1 << 40;
+
+pub(super) fn find(case: &Case) -> Vec<Suspect> {
     let sector = case.units.gpu.sector.0;
     let in_space = |entry: &Entry, space| entry.instruction.is_some_and(|(_, instruction)| instruction.space == space);
     let excess = |entry: &Entry| {
@@ -69,7 +72,7 @@ fn unmet_rule(gpu: &Hardware, sample: &Sample, width: u8) -> Option<&'static str
     (first.is_multiple_of(boundary) || Shape::of(sample, width) == Shape::Same).then_some(rule)
 }
 
-fn uncoalesced(case: &Case, group @ Group { instruction, sample, counters, .. }: &Group) -> Option<Finding> {
+fn uncoalesced(case: &Case, group @ Group { instruction, sample, counters, .. }: &Group) -> Option<Suspect> {
     let units = &case.units;
     let accesses = counters.accesses();
     let Counters { l1, dram, .. } = counters;
@@ -100,7 +103,8 @@ fn uncoalesced(case: &Case, group @ Group { instruction, sample, counters, .. }:
     }
     evidence += &group.scope();
     let what = plural(instruction);
-    let (kind, title, remedy) = match Shape::of(sample, instruction.width) {
+    let shape = Shape::of(sample, instruction.width);
+    let (kind, title, remedy) = match shape {
         Shape::Strided(stride) => (
             "strided",
             format!("{what} of {} B with a stride of {} B", instruction.width, count(stride)),
@@ -124,17 +128,57 @@ fn uncoalesced(case: &Case, group @ Group { instruction, sample, counters, .. }:
         _ if let Some(rule) = unmet_rule(units.gpu, sample, instruction.width) => {
             ("generation_rule", format!("{what} that this generation cannot coalesce"), rule)
         }
+        _ if is_window(case, group) => return None,
         Shape::Contiguous | Shape::Same => (
             "misaligned",
             format!("{what} that start off a boundary"),
             "Start each warp's run on a boundary of 32 B, or of a whole segment on older GPUs: pad rows, or shift the index.",
         ),
     };
-    finding(kind, case.weigh(cost, ratio(sectors, ideal)), Some(instruction), [title, evidence, remedy.into()])
+    let cure = group.cure(|entry| Edit::Rearrange(coalesced(case, entry, shape)));
+    suspect(kind, case.weigh(cost, ratio(sectors, ideal)), Some(instruction), [title, evidence, remedy.into()], cure)
+}
+
+/// The lines of the array that a site reaches, as far as the launch reaches them.
+fn reach(case: &Case, entry: &Entry) -> (u64, u64) {
+    let own = entry.lines.unwrap_or_default();
+    let is_same_array = |other: &&Entry| match (entry.array, other.lines) {
+        (Some(array), _) => other.array.is_some_and(|its| its.address == array.address),
+        (None, lines) => lines.is_some_and(|(low, high)| low <= own.1 && own.0 <= high),
+    };
+    let all = case.entries.iter().filter(is_same_array).filter_map(|other| other.lines);
+    all.fold(own, |all, other| (all.0.min(other.0), all.1.max(other.1)))
+}
+
+/// Whether the same array is also accessed a few elements further on, so that no shift can align both.
+fn is_window(case: &Case, group: &Group) -> bool {
+    let (sector, own) = (case.units.gpu.sector.0, reach(case, &group.entries[0]));
+    let phase = |sample: &Sample| sample.addresses[sample.mask.trailing_zeros() as usize % LANES] % sector;
+    let mut others = case.entries.iter().filter(|entry| entry.lines.is_some() && reach(case, entry) == own);
+    others.any(|entry| entry.costliest.is_some_and(|sample| phase(sample) != phase(group.sample)))
+}
+
+fn coalesced(case: &Case, entry: &Entry, shape: Shape) -> Arrangement {
+    let ((low, high), line) = (reach(case, entry), case.units.gpu.line.0);
+    let (origin, span) = (low * line, (high - low + 1).saturating_mul(line));
+    let width = entry.instruction.map_or(1, |(_, own)| u64::from(own.width).max(1));
+    let transposed = |pitch: u64, column: u64| match pitch > column && pitch.is_multiple_of(column) {
+        true => {
+            Arrangement::Transposed { origin, pitch, column, rows: span.div_ceil(pitch * LANES as u64) * LANES as u64 }
+        }
+        false => Arrangement::Sorted,
+    };
+    match shape {
+        Shape::Strided(stride @ ..MOST_PITCH) => transposed(stride, width),
+        Shape::Rows { bytes, pitch: pitch @ ..MOST_PITCH } => transposed(pitch, bytes),
+        Shape::Sparse => Arrangement::Packed { origin, share: entry.counters.accesses().efficiency() },
+        Shape::Contiguous | Shape::Same => Arrangement::Aligned,
+        _ => Arrangement::Sorted,
+    }
 }
 
 /// Cheap, but seldom meant.
-fn overwritten(Group { instruction, sample, counters, .. }: &Group) -> Option<Finding> {
+fn overwritten(Group { instruction, sample, counters, .. }: &Group) -> Option<Suspect> {
     let stores = &counters.global.store;
     let is_whole_warp = Shape::of(sample, instruction.width) == Shape::Same && sample.mask == u32::MAX;
     is_whole_warp.then(|| {
@@ -145,16 +189,11 @@ fn overwritten(Group { instruction, sample, counters, .. }: &Group) -> Option<Fi
         );
         let remedy =
             "If each thread has a value of its own, the index lacks the thread's number. If not, let one lane store.";
-        finding(
-            "same_address",
-            Weight::Always(0.0),
-            Some(instruction),
-            ["All lanes store to one address".into(), evidence, remedy.into()],
-        )
-    })?
+        remark("same_address", Some(instruction), ["All lanes store to one address".into(), evidence, remedy.into()])
+    })
 }
 
-fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Finding> {
+fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Suspect> {
     let (units, mut counters) = (&case.units, Counters::default());
     case.entries.iter().filter(|entry| weight(entry) > 0).for_each(|entry| counters += entry.counters);
     let Counters { l1, dram, .. } = &counters;
@@ -172,11 +211,12 @@ fn local_memory(case: &Case, weight: impl Fn(&Entry) -> u64) -> Option<Finding> 
     );
     let remedy = "Index small arrays with constants so that they stay in registers, move them to shared memory, or allow more registers if these are spills.";
     (sectors > 0).then(|| {
-        finding(
+        suspect(
             "local_memory",
             Weight::Time(cost),
-            case.culprit(weight),
+            case.culprit(&weight),
             ["Local memory traffic".into(), evidence, remedy.into()],
+            edit_each(case.entries.iter().filter(|entry| weight(entry) > 0), |_| Edit::Keep(0.0)),
         )
     })?
 }

@@ -1,8 +1,10 @@
-//! The few things that matter most in a launch. `docs/findings.md` gives each one's rule.
+//! What may be slowing a launch, and how each cure is tried. `docs/findings.md` gives the rules.
 
+mod arithmetic;
 mod caches;
 mod coalescing;
 mod latency;
+mod parallelism;
 mod serialisation;
 mod shape;
 
@@ -10,15 +12,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     attribution::{Entry, ObservedLaunch},
+    cure::Cure,
     units::Units,
 };
-use crate::{observe::Sample, report::Finding, stats::Counters, trace::Instruction};
+use crate::{
+    observe::Sample,
+    report::Finding,
+    stats::{Counters, ratio},
+    trace::{Edit, Instruction, Step},
+};
 
-/// A smaller share of the time is within the model's error.
-const LEAST_COST: f64 = 0.1;
-/// A launch that leaves SMs empty is mostly latency, so there an access counts if it takes this many times the ideal.
+/// A cure is not tried for a smaller share of the time.
+const LEAST_COST: f64 = 0.02;
+/// A launch that leaves SMs empty is mostly latency, so there an access gets a remark if it takes this many times the ideal.
 const LEAST_FACTOR: f64 = 2.0;
-const MOST_FINDINGS: usize = 5;
+/// A finding names no more of the other places that its cure covers.
+const MOST_OTHER_PLACES: usize = 3;
+
+/// A finding whose gain is not known yet.
+pub(crate) struct Suspect {
+    pub finding: Finding,
+    /// A guess at the share of the time that it costs, which only decides what is tried first.
+    cost: f64,
+    pub cure: Option<Cure>,
+    /// Whether it is worth a remark even if it costs nothing.
+    pub is_remarkable: bool,
+}
 
 struct Case<'a> {
     launch: &'a ObservedLaunch<'a>,
@@ -34,6 +53,7 @@ struct Group<'a> {
     counters: Counters,
     /// Each site's instruction and costliest request.
     members: Vec<(&'a Instruction, &'a Sample)>,
+    entries: Vec<Entry<'a>>,
 }
 
 impl<'a> Group<'a> {
@@ -47,15 +67,23 @@ impl<'a> Group<'a> {
         for (weight, entry) in entries.map(|entry| (weight(&entry), entry)).filter(|(weight, _)| *weight > 0) {
             let (Some((_, instruction)), Some(sample)) = (entry.instruction, entry.costliest) else { continue };
             let place = (&instruction.file, instruction.line, instruction.space as u8);
-            let new = (0, Group { instruction, sample, counters: Counters::default(), members: Vec::new() });
+            let new = (
+                0,
+                Group { instruction, sample, counters: Counters::default(), members: Vec::new(), entries: Vec::new() },
+            );
             let (most, group) = groups.entry((place, key(instruction, sample))).or_insert(new);
             group.counters += entry.counters;
             group.members.push((instruction, sample));
+            group.entries.push(entry);
             if weight > *most {
                 (*most, group.instruction, group.sample) = (weight, instruction, sample);
             }
         }
         groups.into_values().map(|(_, group)| group).collect()
+    }
+
+    fn cure(&self, edit: impl Fn(&Entry) -> Edit) -> Cure {
+        edit_each(self.entries.iter(), edit)
     }
 
     /// Without source lines a finding names one instruction, though its figures are the group's.
@@ -70,18 +98,48 @@ impl<'a> Group<'a> {
     }
 }
 
-pub(super) fn find(launch: &ObservedLaunch, entries: &[Entry]) -> Vec<Finding> {
+fn edit_each<'a>(entries: impl Iterator<Item = &'a Entry<'a>>, edit: impl Fn(&Entry) -> Edit) -> Cure {
+    Cure::of_edits(entries.filter_map(|entry| Some((entry.instruction?.0, edit(entry)))))
+}
+
+/// One of each kind, the likeliest first.
+pub(super) fn suspects(launch: &ObservedLaunch, entries: &[Entry]) -> Vec<Suspect> {
     let case = Case { launch, entries, units: Units::new(&launch.config.hardware, launch.report) };
-    let candidates = [
-        coalescing::find(&case),
-        serialisation::find(&case),
-        caches::find(&case),
-        Vec::from_iter(latency::find(&case)),
-    ];
-    let mut findings: Vec<_> = candidates.into_iter().flatten().collect();
-    findings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-    findings.truncate(MOST_FINDINGS);
-    findings
+    let rules =
+        [coalescing::find, serialisation::find, caches::find, latency::find, parallelism::find, arithmetic::find];
+    let mut all = Vec::from_iter(rules.into_iter().flat_map(|find| find(&case)));
+    all.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    all.into_iter().for_each(|suspect| kinds.entry(suspect.finding.kind).or_default().push(suspect));
+    let mut suspects = Vec::from_iter(kinds.into_values().filter_map(join));
+    suspects.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    suspects
+}
+
+/// One change to an index or a layout often mends several accesses, and then one alone would gain little. So all of a kind
+/// are cured together, under the name of the costliest.
+fn join(all: Vec<Suspect>) -> Option<Suspect> {
+    let mut all = all.into_iter();
+    let (mut first, mut places) = (all.next()?, Vec::new());
+    for other in all {
+        if let (Some(cure), Some(others)) = (&mut first.cure, other.cure.filter(|own| !own.edits.is_empty())) {
+            cure.edits.extend(others.edits);
+            first.cost += other.cost;
+            places.extend(
+                other
+                    .finding
+                    .place()
+                    .filter(|own| !places.contains(own) && Some(own) != first.finding.place().as_ref()),
+            );
+        }
+    }
+    if !places.is_empty() {
+        let more = if places.len() > MOST_OTHER_PLACES { " and elsewhere" } else { "" };
+        places.truncate(MOST_OTHER_PLACES);
+        first.finding.remedy += &format!(" The gain includes the same cure at {}{more}.", places.join(", "));
+    }
+    first.cure.take_if(|_| first.cost < LEAST_COST);
+    (first.cure.is_some() || first.is_remarkable).then_some(first)
 }
 
 impl<'a> Case<'a> {
@@ -92,6 +150,26 @@ impl<'a> Case<'a> {
         } else {
             Weight::Time(cost)
         }
+    }
+
+    fn warps(&self) -> u64 {
+        self.units.report.blocks * self.launch.kernel.launch().warps() as u64
+    }
+
+    /// The share of the time that warps wait for memory while no unit is busy.
+    fn idle_share(&self) -> f64 {
+        let (cycles, uses) = (&self.units.report.counters.warp_cycles, &self.units.report.bound.uses);
+        (1.0 - uses.busiest().share).min(ratio(cycles.memory + cycles.barrier, cycles.total()))
+    }
+
+    /// Arithmetic has no place of its own. This is the instruction that follows the steps with the greatest `weight`.
+    fn after_most(&self, weight: impl Fn(&Step) -> u32) -> Option<&'a Instruction> {
+        let tables = &self.launch.kernel.tables;
+        let sums = Vec::from_iter(
+            tables.step_lists.iter().map(|steps| steps.iter().map(|own| u64::from(weight(own))).sum::<u64>()),
+        );
+        let form = tables.forms.iter().rev().max_by_key(|form| sums[form.step_list as usize])?;
+        Some(&tables.instructions[form.instruction as usize])
     }
 
     /// The first instruction with the greatest `weight`.
@@ -105,21 +183,22 @@ impl<'a> Case<'a> {
 enum Weight {
     /// A share of the launch's time.
     Time(f64),
-    /// It is said whatever its share.
+    /// It gets a remark if it turns out to cost nothing.
     Always(f64),
 }
 
-/// A finding, unless it matters too little.
-fn finding(
+fn suspect(
     kind: &'static str,
     weight: Weight,
     at: Option<&Instruction>,
-    [title, evidence, remedy]: [String; 3],
-) -> Option<Finding> {
-    let cost = match weight {
-        Weight::Time(cost) if cost < LEAST_COST => return None,
-        Weight::Time(cost) | Weight::Always(cost) => cost.min(1.0),
-    };
-    let (pc, file, line) = at.map_or((None, None, None), |at| (at.pc, at.file.clone(), at.line));
-    Some(Finding { kind, cost, pc, file, line, title, evidence, remedy })
+    words: [String; 3],
+    cure: Cure,
+) -> Option<Suspect> {
+    let (Weight::Time(cost) | Weight::Always(cost)) = weight;
+    let is_remarkable = matches!(weight, Weight::Always(_));
+    Some(Suspect { finding: Finding::new(kind, at, words), cost: cost.min(1.0), cure: Some(cure), is_remarkable })
+}
+
+fn remark(kind: &'static str, at: Option<&Instruction>, words: [String; 3]) -> Suspect {
+    Suspect { finding: Finding::new(kind, at, words), cost: 0.0, cure: None, is_remarkable: true }
 }

@@ -1,12 +1,12 @@
 //! Instructions that take extra passes: for banks, for constants, or for atomics on one address.
 
-use super::{Case, Entry, Finding, Group, Weight, finding, shape::Shape};
+use super::{Case, Entry, Group, Suspect, Weight, shape::Shape, suspect};
 use crate::{
     base::{bits::ones, text::count},
     config::SharedConfig,
     model::Wavefronts,
     stats::ratio,
-    trace::{Lanes, Layout, Space, Update},
+    trace::{Arrangement, Edit, Lanes, Layout, Space, Update},
 };
 
 /// More than this many elements a row is no longer padding.
@@ -14,7 +14,10 @@ const MOST_PADDING: u64 = 8;
 /// With fewer updates than this for each sector, they seldom meet.
 const LEAST_TURNS: u64 = 16;
 
-pub(super) fn find<'a>(case: &Case<'a>) -> Vec<Finding> {
+/// A block that is given more work gets so many times as much.
+const MORE_WORK: f64 = 4.0;
+
+pub(super) fn find<'a>(case: &Case<'a>) -> Vec<Suspect> {
     let groups = |weight: fn(&Entry) -> u64| Group::all(case.entries.iter().copied(), weight, |_, _| ());
     let in_banks = |entry: &Entry<'a>| Entry { costliest: entry.destination.or(entry.costliest), ..*entry };
     let banks =
@@ -28,7 +31,7 @@ pub(super) fn find<'a>(case: &Case<'a>) -> Vec<Finding> {
         .collect()
 }
 
-fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Option<Finding> {
+fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Option<Suspect> {
     let shared = &counters.shared;
     let extra = counters.serialisation.shared_banks;
     let each = |passes| ratio(passes, shared.requests);
@@ -53,11 +56,12 @@ fn bank_conflict(case: &Case, group @ Group { instruction, counters, .. }: &Grou
         ),
         None => "No padding of rows removes it. Swizzle the index with an XOR, or give neighbouring lanes neighbouring words.".into(),
     };
-    finding(
+    suspect(
         "bank_conflict",
         case.weigh(case.units.banks(extra), ratio(shared.wavefronts, shared.wavefronts - extra)),
         Some(instruction),
         ["Shared memory bank conflicts".into(), evidence, remedy],
+        group.cure(|_| Edit::AvoidConflicts),
     )
 }
 
@@ -102,7 +106,7 @@ fn padding(Group { instruction, sample, members, .. }: &Group, config: &SharedCo
         .map(|(period, bytes)| Padding { period, bytes, is_row: pitch == Some(period) })
 }
 
-fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Finding> {
+fn constant(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Option<Suspect> {
     let (gpu, extra) = (case.units.gpu, counters.serialisation.constant);
     let cost = case.units.in_sms(extra as f64 * gpu.arithmetic.constant.interval_cycles / f64::from(gpu.sm.schedulers));
     let evidence = format!(
@@ -110,24 +114,25 @@ fn constant(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<
         ratio(counters.constant.passes, counters.constant.requests)
     );
     let remedy = "Constant memory suits one address a warp. Move this table to shared memory, or read it as read-only global memory.";
-    finding(
+    suspect(
         "constant_divergence",
         case.weigh(cost, ratio(counters.constant.passes, counters.constant.passes - extra)),
         Some(instruction),
         ["Lanes read different constants".into(), evidence, remedy.into()],
+        group.cure(|_| Edit::Rearrange(Arrangement::Uniform)),
     )
 }
 
-fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Finding> {
+fn atomic(case: &Case, group @ Group { instruction, counters, .. }: &Group) -> Option<Suspect> {
     let repeats = counters.serialisation.atomics;
     let global = &counters.global.atomic;
-    let (cost, evidence) = if instruction.space != Space::Global {
+    let (cost, evidence, edit) = if instruction.space != Space::Global {
         let evidence = format!(
             "{} requests take {} extra passes for lanes with one address.",
             count(counters.shared.requests),
             count(repeats)
         );
-        (case.units.banks(repeats), evidence)
+        (case.units.banks(repeats), evidence, Edit::CombineLanes)
     } else {
         let own = case.entries.iter().filter(|entry| entry.instruction.is_some_and(|(_, own)| own == *instruction));
         let lines =
@@ -145,7 +150,11 @@ fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Fi
         // The time line tells of the queue at the end, which is all there is to say once warps send one update each.
         let drain = if global.lane_accesses > global.requests { case.units.report.drain_cycles } else { 0 };
         let stalled = stalled + ratio(drain, case.units.report.cycles);
-        (cost.min(stalled + case.units.in_sms(counters.l1.stall_cycles.write_credits as f64)), evidence)
+        let cost = cost.min(stalled + case.units.in_sms(counters.l1.stall_cycles.write_credits as f64));
+        // Each block then sends one update for each sector that is in use. One that does so already gets more work.
+        let in_use = if global.transactions == global.requests { 1 } else { sectors };
+        let share = ratio(case.units.report.blocks * in_use, global.transactions);
+        (cost, evidence, Edit::CombineAndKeep(if share < 1.0 { share } else { MORE_WORK.recip() }))
     };
     let opcode = instruction.opcode.as_deref().unwrap_or_default().to_uppercase();
     let remedy = if ["CAS", "EXCH"].iter().any(|swap| opcode.contains(swap)) {
@@ -153,16 +162,17 @@ fn atomic(case: &Case, Group { instruction, counters, .. }: &Group) -> Option<Fi
     } else if instruction.space != Space::Global {
         "Combine a warp's updates first, with a shuffle or a match, or give each warp a copy."
     } else if global.lane_accesses <= case.units.report.blocks {
-        "A block sends only one already. Give each block more work, or keep several copies and combine them at the end."
+        "A block sends only one already. Give each block four times the work, or keep four copies and combine them at the end."
     } else if global.lane_accesses == global.requests {
         "Only one lane of a warp sends each. Combine them over the block, in shared memory, and send one for each block."
     } else {
         "Combine them within the warp or the block first, in shared memory, and send one atomic for each block."
     };
-    finding(
+    suspect(
         "atomic_contention",
         Weight::Time(cost),
         Some(instruction),
         ["Atomics contend for few addresses".into(), evidence, remedy.into()],
+        group.cure(|_| edit),
     )
 }

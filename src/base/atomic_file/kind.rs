@@ -42,7 +42,10 @@ impl Kind {
             _ if start.starts_with(TIMELINE_START.as_bytes()) => Self::Timeline,
             ["<!doctype", second] if second.starts_with("html") => Self::Page,
             ["ld" | "st", address] | [address, "read" | "write"] if address.starts_with("0x") => Self::DramTrace,
-            _ if text.starts_with("row,trace,") || text.starts_with('{') && text.contains("\"varied\"") => {
+            _ if text.starts_with("row,trace,")
+                || text.starts_with("rank,settings.")
+                || text.starts_with('{') && text.contains("\"varied\"") =>
+            {
                 Self::SweepResults
             }
             _ if text.starts_with("index,name,")

@@ -49,6 +49,7 @@ struct Group {
 }
 
 /// It is quickest if a set needs no more than `GROUPS`.
+#[derive(Clone)]
 pub(super) struct TagArray<T, const GROUPS: usize> {
     directory: Vec<Group>,
     /// Set by set where sets are small, so that one host cache line holds a set. Otherwise way by way, so that a cache
@@ -162,6 +163,10 @@ impl<T: Copy + Zeroable, const GROUPS: usize> TagArray<T, GROUPS> {
         let mut tags = Self { directory: Vec::new(), entries: Vec::new(), sets, ways, groups_in_set: 0, replacement };
         tags.reset(sets, ways);
         tags
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.directory.iter().all(|group| group.ranks == i16x8::ZERO)
     }
 
     /// Empties it, and gives it another shape. No entry is read before it is written, so the old ones can stay.

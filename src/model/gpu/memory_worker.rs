@@ -25,7 +25,7 @@ pub(super) struct MemoryWorker<O> {
     index: usize,
     crossbar: Crossbar,
     queue: InputQueue,
-    l2: L2,
+    pub l2: L2,
     dram: Dram,
     counters: CounterTable,
     pub observer: O,

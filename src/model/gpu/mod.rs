@@ -4,6 +4,7 @@ mod epochs;
 mod memory_worker;
 mod outboxes;
 mod sampling;
+mod saved_state;
 mod sm_worker;
 mod worker_pool;
 
@@ -13,6 +14,7 @@ use crossbeam::utils::CachePadded;
 use epochs::{Ending, Epochs, SmWorkers, epoch_cycles};
 use memory_worker::MemoryWorker;
 use outboxes::{RequestOutbox, ResponseOutbox};
+pub(crate) use saved_state::SavedState;
 use sm_worker::{SmTotals, SmWorker};
 use worker_pool::WorkerPool;
 
@@ -78,6 +80,7 @@ pub(crate) struct Gpu<'a, O> {
     memory: Vec<MemoryWorker<O>>,
     responses: Vec<ResponseOutbox>,
     pool: WorkerPool,
+    threads: usize,
     now: Cycle,
     /// The names of the kernels that have run.
     kernels: BTreeSet<String>,
@@ -97,8 +100,11 @@ fn clocked_for(gpu: &Hardware, kernel: &Kernel) -> Hardware {
 
 impl<'a, O: Observer> Gpu<'a, O> {
     pub(crate) fn new(hardware: &'a Hardware, threads: usize, observer: impl Fn() -> O) -> Result<Self, Failure> {
+        Self::on_threads(hardware, threads.clamp(1, hardware.sm.count as usize), observer)
+    }
+
+    fn on_threads(hardware: &'a Hardware, threads: usize, observer: impl Fn() -> O) -> Result<Self, Failure> {
         check_room_for_tags(hardware)?;
-        let threads = threads.clamp(1, hardware.sm.count as usize);
         let sms = hardware.sm.count as usize;
         let sms_per_worker = if threads == 1 { sms } else { sms.div_ceil(threads * SM_WORKERS_FOR_THREAD) };
         let sm_workers = sms.div_ceil(sms_per_worker);
@@ -114,6 +120,7 @@ impl<'a, O: Observer> Gpu<'a, O> {
                 .collect(),
             responses: (0..memory_workers).map(|_| ResponseOutbox::new(sm_workers)).collect(),
             pool: WorkerPool::new(threads),
+            threads,
             crossbar,
             now: Cycle::ZERO,
             kernels: BTreeSet::new(),

@@ -179,7 +179,7 @@ impl<'a, O: Observer> SmWorker<'a, O> {
     pub(super) fn add_counters(&self, all: &mut Counters) {
         *all += &self.context.counters.total();
         let used = self.sms.iter().zip(&self.next_events).filter_map(|(sm, is_used)| is_used.and(sm.as_ref()));
-        used.for_each(|sm| sm.count_work(&mut all.busy_cycles));
+        used.for_each(|sm| sm.count_work(self.context.program, all));
     }
 
     /// Sums its SMs up, once nothing is left to happen.
@@ -188,7 +188,7 @@ impl<'a, O: Observer> SmWorker<'a, O> {
         let mut totals = SmTotals { counters: std::mem::take(&mut self.context.counters), ..SmTotals::default() };
         for sm in self.sms.iter().zip(&self.next_events).filter_map(|(sm, is_used)| is_used.and(sm.as_ref())) {
             sm.check_all_ended()?;
-            sm.count_work(&mut totals.counters.of(SiteId::NONE).busy_cycles);
+            sm.count_work(program, totals.counters.of(SiteId::NONE));
             let (last_exit, busy_cycles) = sm.activity(program.start);
             if last_exit - program.start > totals.cycles {
                 totals.cycles = last_exit - program.start;

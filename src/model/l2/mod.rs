@@ -127,6 +127,14 @@ pub(super) struct L2Response {
     pub served: Served,
 }
 
+/// What one thread's slices hold between two launches.
+#[derive(Clone)]
+pub(super) struct L2Contents {
+    tags: L2Tags,
+    written: Vec<WriteMask>,
+    coalescer: RequestCoalescer,
+}
+
 /// The slices that one thread serves.
 pub(super) struct L2 {
     config: L2Config,
@@ -193,6 +201,21 @@ impl L2 {
             coalescer: RequestCoalescer::new(config.coalescer.requests),
             config,
         }
+    }
+
+    /// `None` if it is empty.
+    pub(super) fn contents(&self) -> Option<L2Contents> {
+        let Self { tags, written, coalescer, .. } = self;
+        (!tags.is_empty()).then(|| L2Contents {
+            tags: tags.clone(),
+            written: written.clone(),
+            coalescer: coalescer.clone(),
+        })
+    }
+
+    /// They must come from slices of the same shape.
+    pub(super) fn restore(&mut self, contents: L2Contents) {
+        L2Contents { tags: self.tags, written: self.written, coalescer: self.coalescer } = contents;
     }
 
     pub(super) fn begin_launch(&mut self, gpu: &Hardware, program_counters: &Arc<[Option<u64>]>) {

@@ -23,6 +23,7 @@ pub(super) enum Verdict {
 }
 
 /// A line's entries form a chain from its tag, so finding them takes no table.
+#[derive(Clone)]
 pub(super) struct RequestCoalescer {
     entries: Ring<Entry>,
     followers: u8,

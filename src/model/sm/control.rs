@@ -36,12 +36,18 @@ impl Sm {
         let mut barrier = None;
         let site = context.observer.site(op.instruction_number, None);
         match op.action {
-            Action::Unaddressed => {
-                let sequence =
-                    if op.instruction.space == Space::Shared { Sequence::SharedLoads } else { Sequence::Loads };
-                let slot = scoreboard.slot(index, sequence, warp.start(sequence));
-                scoreboard.expect(slot, warp.time + gpu.l1.latency_cycles, 0);
-                scoreboard.assign(slot, site, false);
+            Action::Unaddressed | Action::Omitted => {
+                if op.operand != OperandKind::None {
+                    warp.reader.base()?;
+                }
+                if op.returns_value {
+                    let is_shared = op.instruction.space == Space::Shared;
+                    let sequence = if is_shared { Sequence::SharedLoads } else { Sequence::Loads };
+                    let slot = scoreboard.slot(index, sequence, warp.start(sequence));
+                    let latency = if matches!(op.action, Action::Omitted) { 0 } else { gpu.l1.latency_cycles };
+                    scoreboard.expect(slot, warp.time + latency, 0);
+                    scoreboard.assign(slot, site, false);
+                }
             }
             Action::Branch { diverged } => context.counters.of(site).branches.count(diverged),
             Action::Commit => _ = warp.start(Sequence::CopyGroups),
@@ -138,7 +144,7 @@ impl Sm {
                     self.warps[index].time += program.gpu.sm.mbarrier_wait_cycles;
                 }
             }
-            Action::Multiply { span, commits } => {
+            Action::Multiply { span, work, commits } => {
                 if !self.meet_warpgroup(program, index, now) {
                     self.warps[index].stall = Stall::on(StallCause::Barrier, site);
                     return Ok(Some(Cycle::NEVER));
@@ -149,6 +155,7 @@ impl Sm {
                     warp.reader.first_matrix()?;
                 }
                 warp.time = self.tensor_cores.multiply(index, span, now);
+                self.schedulers[usize::from(program.scheduler_of[index])].add_tensor_work(work);
                 if commits {
                     self.commit_matrices(program, index);
                 }

@@ -121,7 +121,7 @@ impl Sm {
         };
         let (time, instruction) = (warp.time, op.instruction_number);
         context.observer.access_issues(&IssueEvent { warp: warp.id, block: block.index, instruction, time, slot });
-        let issued = Issued { op, form: warp.form, warp: warp.id, slot, rank: block.cluster.rank, now, time };
+        let issued = Issued { op, warp: warp.id, slot, rank: block.cluster.rank, now, time };
         self.unit.execute(context, issued, &mut warp.reader)
     }
 

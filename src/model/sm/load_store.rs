@@ -38,7 +38,6 @@ pub(super) struct LoadStoreUnit {
 #[derive(Clone, Copy)]
 pub(super) struct Issued<'a> {
     pub op: &'a Op<'a>,
-    pub form: u32,
     pub warp: WarpId,
     /// Where its completion goes, if anything can wait for it.
     pub slot: Option<ScoreboardSlot>,
@@ -105,6 +104,15 @@ impl LoadStoreUnit {
                 &own_lanes
             }
         };
+        let rearranged;
+        let (base, lanes) = match op.arrangement {
+            None => (base, lanes),
+            Some(arrangement) => {
+                std::hint::cold_path();
+                rearranged = arrangement.apply(base, lanes, op.instruction.width);
+                (rearranged.0, &rearranged.1)
+            }
+        };
         let site = context.observer.site(op.instruction_number, (space == Space::Global).then_some((base, lanes)));
         let access = AccessEvent { sm: warp.sm, site, time, base, lanes };
         context.observer.addresses_are_known(warp.sm, lanes.mask, || match space {
@@ -131,14 +139,14 @@ impl LoadStoreUnit {
     fn access_l1(
         &mut self,
         context: &mut Context<impl Observer>,
-        issued @ Issued { op, form, warp, slot, time, .. }: Issued,
+        issued @ Issued { op, warp, slot, time, .. }: Issued,
         access @ &AccessEvent { site, base, lanes, .. }: &AccessEvent,
         mode: &AccessMode,
     ) -> Cycle {
         let origin = Origin::of_warp(op.instruction_number, site, warp.index);
         let mut request = L1Request { mode: *mode, origin, load: PendingLoad { slot, ..Default::default() } };
         let mut done = time;
-        let whole = Part { shape: op.lanes.is_some().then_some(form), base, lanes, width: op.instruction.width };
+        let whole = Part { shape: op.shape, base, lanes, width: op.instruction.width };
         if matches!(op.action, Action::Local(_)) {
             std::hint::cold_path();
             // Each word of a wide access lies in a line of its own, and takes a request of its own.

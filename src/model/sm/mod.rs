@@ -10,6 +10,7 @@ mod bulk;
 mod constant;
 mod context;
 mod control;
+mod edits;
 mod fetch;
 mod issue;
 mod load_store;
@@ -54,7 +55,7 @@ use super::{
 use crate::{
     base::bits::ones,
     config::Hardware,
-    stats::{BusyCycles, Failure},
+    stats::{Counters, Failure},
 };
 
 /// About what a warp reads of its records before it has to wait.
@@ -188,10 +189,10 @@ impl Sm {
     }
 
     /// Adds what its units have done in this launch.
-    pub(super) fn count_work(&self, busy: &mut BusyCycles) {
-        self.schedulers.iter().for_each(|scheduler| scheduler.count_work(busy));
-        busy.tensor += self.tensor_cores.busy_cycles();
-        busy.banks += self.unit.data_banks.busy_cycles();
+    pub(super) fn count_work(&self, program: &Program, counters: &mut Counters) {
+        self.schedulers.iter().for_each(|scheduler| scheduler.count_work(counters, program.mean_lanes));
+        counters.busy_cycles.tensor += self.tensor_cores.busy_cycles();
+        counters.busy_cycles.banks += self.unit.data_banks.busy_cycles();
     }
 
     /// When nothing is left to happen, a block that has not ended never will.

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::{
     banks::Wavefronts,
+    edits::Thinning,
     fetch::{FetchUnit, Footprints, INSTRUCTION_BYTES, MAX_CODE_BYTES},
     timed_step::{TimedStep, multiply_span, time_step},
     warp::Warp,
@@ -18,8 +19,8 @@ use crate::{
     },
     stats::{Feature, Note, Occupancy},
     trace::{
-        Caching, DecodeError, Fetch, Instruction, Kernel, LANES, Lanes, Mbarrier, OperandKind, Operation, Space, Step,
-        WarpReader,
+        Arrangement, Caching, DecodeError, Fetch, Instruction, Kernel, LANES, Lanes, Mbarrier, OperandKind, Operation,
+        Space, Step, WarpReader,
     },
 };
 
@@ -54,6 +55,7 @@ pub(super) enum Action {
     /// `span` is how long it keeps its tensor core busy.
     Multiply {
         span: Span,
+        work: u32,
         commits: bool,
     },
     CommitMatrices,
@@ -74,11 +76,14 @@ pub(super) enum Action {
     Branch {
         diverged: bool,
     },
+    /// What an edit has left of an access or a barrier.
+    Omitted,
     /// Follows a warp's last record.
     End,
 }
 
 /// A form, ready to run.
+#[derive(Clone)]
 pub(super) struct Op<'a> {
     pub steps: Range<u32>,
     pub action: Action,
@@ -90,6 +95,10 @@ pub(super) struct Op<'a> {
     pub instruction_number: u32,
     /// The number of its first step's footprint.
     pub first_footprint: usize,
+    /// Tells the coalescer which lanes it has seen before.
+    pub shape: Option<u32>,
+    pub arrangement: Option<&'a Arrangement>,
+    pub thinning: Option<Thinning>,
 }
 
 impl Op<'_> {
@@ -108,8 +117,9 @@ pub(crate) struct Program<'a> {
     pub(super) file: &'a [u8],
     /// For each instruction, for a policy to see.
     pub program_counters: Arc<[Option<u64>]>,
-    /// One for each form, then the end.
+    /// One for each of the `forms`, then the end, then those that edits add.
     pub(super) ops: Vec<Op<'a>>,
+    pub(super) forms: usize,
     pub(super) steps: Vec<TimedStep>,
     pub(super) footprints: Footprints,
     /// The cycles of an SM's first miss on code and of those on arguments, if the footprints lack the arguments.
@@ -117,6 +127,8 @@ pub(crate) struct Program<'a> {
     pub start: Cycle,
     warmth: Warmth,
     pub block_warps: usize,
+    /// The threads of a block for each of its warps.
+    pub(super) mean_lanes: f64,
     pub sm_blocks: usize,
     pub(super) cluster_blocks: u32,
     /// For each of an SM's warps. Looking up is quicker than dividing.
@@ -163,6 +175,7 @@ impl<'a> Program<'a> {
             file: kernel.file(),
             program_counters: kernel.instructions().iter().map(|instruction| instruction.pc).collect(),
             ops: Vec::with_capacity(tables.forms.len() + 1),
+            forms: tables.forms.len(),
             steps: Vec::new(),
             footprints: Footprints::default(),
             assumed_first_misses: if lacks_constants {
@@ -173,6 +186,7 @@ impl<'a> Program<'a> {
             start,
             warmth,
             block_warps: kernel.launch().warps(),
+            mean_lanes: kernel.launch().threads() as f64 / kernel.launch().warps() as f64,
             sm_blocks: occupancy.blocks_per_sm.min(sm_share) as usize,
             cluster_blocks: cluster_blocks as u32,
             scheduler_of: std::array::from_fn(|warp| (warp % gpu.sm.schedulers as usize) as u8),
@@ -189,7 +203,7 @@ impl<'a> Program<'a> {
             notes: BTreeSet::new(),
         };
         program.notes.extend((cluster_blocks > 1).then_some(Feature::Clusters).and_then(|own| own.missing_from(gpu)));
-        let step_lists: Vec<_> = tables.step_lists.iter().map(|steps| program.add_steps(steps)).collect();
+        let step_lists: Vec<_> = tables.step_lists.iter().map(|steps| program.add_steps(steps, true)).collect();
         let mut footprints = HashMap::new();
         for form in &tables.forms {
             let instruction = &tables.instructions[form.instruction as usize];
@@ -205,6 +219,9 @@ impl<'a> Program<'a> {
             }
             let action = program.action(instruction, form.operand, lanes.as_deref());
             program.ops.push(Op {
+                shape: lanes.is_some().then_some(program.ops.len() as u32),
+                arrangement: None,
+                thinning: None,
                 instruction_number: form.instruction,
                 steps,
                 action,
@@ -225,7 +242,11 @@ impl<'a> Program<'a> {
             instruction: &END,
             instruction_number: 0,
             first_footprint: 0,
+            shape: None,
+            arrangement: None,
+            thinning: None,
         });
+        program.apply_edits(kernel);
         Ok(program)
     }
 
@@ -276,14 +297,14 @@ impl<'a> Program<'a> {
     }
 
     /// Returns where the steps now are.
-    fn add_steps(&mut self, steps: &[Step]) -> Range<u32> {
+    pub(super) fn add_steps(&mut self, steps: &[Step], issues_record: bool) -> Range<u32> {
         let (first, none) = (self.steps.len(), [Step::default()]);
         let steps = if steps.is_empty() { &none } else { steps };
         for (position, step) in steps.iter().enumerate() {
             if step.tensor_work > 0 {
                 self.notes.extend(Feature::TensorCores.missing_from(self.gpu));
             }
-            let timed = time_step(self.gpu, step, position + 1 == steps.len());
+            let timed = time_step(self.gpu, step, issues_record && position + 1 == steps.len());
             self.multiplies |= timed.async_tensor_span != Span::default();
             let [memory, shared] = &mut self.look_back;
             *memory = (*memory).max(u64::BITS - step.awaits_memory.leading_zeros());
@@ -303,6 +324,7 @@ impl<'a> Program<'a> {
                 (self.multiplies, self.commits_matrices) = (true, self.commits_matrices | commits);
                 return Action::Multiply {
                     span: multiply_span(self.gpu, work, a_bytes.saturating_add(b_bytes)),
+                    work,
                     commits,
                 };
             }

@@ -4,8 +4,8 @@ use super::timed_step::TimedStep;
 use crate::{
     config::SmConfig,
     model::types::{Cycle, MeteredPort, Span},
-    stats::BusyCycles,
-    trace::Class,
+    stats::Counters,
+    trace::{Class, Step},
 };
 
 /// The mix of instructions changes slowly, so its cost is worked out this seldom.
@@ -20,6 +20,8 @@ pub(super) struct Scheduler {
     steps_to_update: u32,
     steps_after_update: u32,
     pipes: [MeteredPort; Class::ALL.len()],
+    /// The sum of its steps'.
+    flops: [u64; 3],
 }
 
 /// Squaring is much quicker than the general way, and the usual exponents are powers of two.
@@ -42,6 +44,7 @@ impl Default for Scheduler {
         Self {
             issue: MeteredPort::default(),
             pipes: Default::default(),
+            flops: [0; 3],
             cycle: Span::CYCLE,
             steps_to_update: 4,
             steps_after_update: 4,
@@ -59,6 +62,7 @@ impl Scheduler {
         if self.steps_to_update == 0 {
             self.weigh_mix(config.overlap_exponent);
         }
+        self.flops.iter_mut().zip(step.flops).for_each(|(sum, own)| *sum += u64::from(own));
         self.issue.reserve_slowed(now, step.issue_span, self.cycle);
         let mut free = self.issue.free();
         for &(pipe, span) in &step.pipes[..usize::from(step.used_pipes).min(step.pipes.len())] {
@@ -81,7 +85,19 @@ impl Scheduler {
         self.steps_after_update = (2 * self.steps_after_update).min(MOST_STEPS_BETWEEN_UPDATES);
     }
 
-    pub(super) fn count_work(&self, busy: &mut BusyCycles) {
+    /// Counts tensor work that runs behind a warp.
+    pub(super) fn add_tensor_work(&mut self, work: u32) {
+        self.flops[2] += u64::from(work);
+    }
+
+    /// A warp has so many `lanes` on average.
+    pub(super) fn count_work(&self, Counters { busy_cycles: busy, flops, .. }: &mut Counters, lanes: f64) {
+        let [fp32, fp64, tensor_work] = self.flops;
+        flops.fp32 += (fp32 as f64 * lanes) as u64;
+        flops.fp64 += (fp64 as f64 * lanes) as u64;
+        flops.tensor += tensor_work * Step::TENSOR_WORK_FLOPS;
+        busy.fp32 += self.pipes[Class::Float as usize].busy_cycles();
+        busy.fp64 += self.pipes[Class::Double as usize].busy_cycles();
         let pipes = || Class::ALL.into_iter().zip(self.pipes.map(MeteredPort::busy_cycles));
         busy.issue += self.issue.busy_cycles();
         busy.arithmetic += pipes().filter(|(class, _)| !class.is_tensor()).map(|(_, cycles)| cycles).max().unwrap_or(0);

@@ -29,6 +29,8 @@ pub(super) struct TimedStep {
     pub bank_passes: u32,
     /// For a warp that has its scheduler to itself.
     pub cycles: u32,
+    /// A lane's operations in single and in double precision, then the tensor work.
+    pub flops: [u32; 3],
 }
 
 /// A multiplication takes the longer of its arithmetic and the passes that read its operands from shared memory.
@@ -74,7 +76,9 @@ pub(super) fn time_step(gpu: &Hardware, step: &Step, issues_record: bool) -> Tim
     let cycles = chain.max(busy(pipes[0]) as u64).max(issuing as u64);
     let cycles = cycles.max(u64::from(issues_record) * u64::from(gpu.sm.access_issue_cycles));
     let mut other_units = [Class::AsyncTensor, Class::Constant].into_iter().chain(OVER_BANKS);
+    let [fp32, fp64] = step.flops();
     TimedStep {
+        flops: [fp32, fp64, step.tensor_work],
         uses_other_units: other_units.any(|class| step.count(class) > 0),
         awaits_memory: step.awaits_memory,
         awaits_shared: if step.awaits_shared == 0 { 0 } else { step.awaits_shared.trailing_zeros() as u8 + 1 },

@@ -2,6 +2,7 @@
 
 use super::{Context, Program, scoreboard::Sequence};
 use crate::{
+    base::bits::mix,
     model::{
         observer::Observer,
         types::{CounterTable, Cycle, ScoreboardSlot, SiteId, StallCause, WarpId},
@@ -52,11 +53,13 @@ pub(super) struct Warp {
     pub copy_groups_awaited: u32,
     /// The copy groups that an arrival at an mbarrier has been put behind.
     pub copy_groups_signalled: u32,
+    /// Decides which executions an edit leaves out.
+    thinning_phase: u32,
 }
 
 impl Warp {
     pub(super) fn new(id: WarpId) -> Self {
-        Self { id, ..Self::default() }
+        Self { id, thinning_phase: mix(u64::from(id.sm) << u8::BITS | u64::from(id.index)) as u32, ..Self::default() }
     }
 
     /// Keeps the reader, which the block has opened.
@@ -102,11 +105,15 @@ impl Warp {
     /// Moves on to the next record, or to the end. Returns whether there was a record.
     #[inline(always)]
     pub(super) fn fetch(&mut self, program: &Program) -> Result<bool, DecodeError> {
-        let end = program.ops.len() - 1;
+        let end = program.forms;
         let form = match self.reader.next_form(program.file)? {
             Some(form) if form < end => form,
             Some(_) => return Err(DecodeError::Value),
             None => end,
+        };
+        let form = match program.ops[form].thinning {
+            Some(thinning) => thinning.choose(form, &mut self.thinning_phase),
+            None => form,
         };
         (self.form, self.step) = (form as u32, program.ops[form].steps.start);
         Ok(form != end)

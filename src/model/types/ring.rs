@@ -17,6 +17,7 @@ impl RingId {
     pub(crate) const NONE: Self = Self(0);
 }
 
+#[derive(Clone)]
 pub(crate) struct Ring<T> {
     /// A power of two long, and never empty.
     slots: Box<[T]>,

@@ -175,8 +175,9 @@ impl<R: Name> StepBuilder<R> {
         }
     }
 
+    /// `work` is a tensor instruction's, or a lane's floating-point operations.
     #[inline]
-    pub(crate) fn arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[R]) {
+    pub(crate) fn arithmetic(&mut self, class: Class, work: u32, writes: &[R]) {
         // A step starts its asynchronous multiplications at once, so what precedes them ends another.
         if class == Class::AsyncTensor && self.open_instructions > 0 && self.open.count(class) == 0 {
             self.close_step();
@@ -187,13 +188,14 @@ impl<R: Name> StepBuilder<R> {
         if class == Class::Control {
             self.branch();
         }
-        self.count(class, tensor_work);
+        self.count(class, work);
     }
 
     #[inline]
-    fn count(&mut self, class: Class, tensor_work: u32) {
+    fn count(&mut self, class: Class, work: u32) {
         self.open.add(class, 1, 0);
-        self.open.tensor_work += tensor_work;
+        self.open.tensor_work += if class.is_tensor() { work } else { 0 };
+        self.open.count_flops(class, work);
         self.slot += 1;
         self.open_instructions += 1;
         self.record_instructions += 1;
@@ -204,6 +206,11 @@ impl<R: Name> StepBuilder<R> {
         let sources = reads.iter().map(|register| self.registers[register.index()]);
         let latest = sources.max_by_key(|&register| (self.is_in_flight(register), register.ready));
         self.write(writes, latest.unwrap_or(SETTLED));
+    }
+
+    /// The latest so many instructions ran while some of the warp's lanes waited.
+    pub(crate) fn diverged_for(&mut self, instructions: u32) {
+        self.open.divergent_instructions += instructions.min(self.open_instructions);
     }
 
     /// A branch has to be resolved before anything else can issue.

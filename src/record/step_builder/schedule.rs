@@ -87,7 +87,7 @@ impl<R: Name> StepBuilder<R> {
     }
 
     /// The same as [`Self::arithmetic`]. A branch costs more than its stall only if it is taken: see [`Self::branch`].
-    pub(crate) fn scheduled_arithmetic(&mut self, class: Class, tensor_work: u32, writes: &[R], schedule: Schedule) {
+    pub(crate) fn scheduled_arithmetic(&mut self, class: Class, work: u32, writes: &[R], schedule: Schedule) {
         self.write(writes, SETTLED);
         if let Some(number) = schedule.result {
             // The odd members of these classes whose latency varies, such as `S2UR` and `REDUX`, leave the SM's pipes.
@@ -97,7 +97,7 @@ impl<R: Name> StepBuilder<R> {
             let last = &mut self.scoreboards.0[number].arithmetic;
             *last = last.filter(|last| last.ready > result.ready).or(Some(result));
         }
-        self.count(class, tensor_work);
+        self.count(class, work);
         self.follow(schedule);
     }
 

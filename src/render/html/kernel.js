@@ -66,12 +66,12 @@ function findingList(findings) {
     html(
       "div",
       { class: "finding" },
-      finding.cost >= 0.01
-        ? html("div", { class: "cost" }, html("b", {}, `${Math.round(100 * finding.cost)}%`), "of the time, roughly")
+      finding.speedup > 1
+        ? html("div", { class: "cost" }, html("b", {}, `${finding.speedup.toFixed(2)}×`), `${(finding.microseconds * finding.speedup).toFixed(1)} µs to ${finding.microseconds.toFixed(1)}`)
         : html("div", { class: "cost remark" }, html("b", {}, "Note")),
       html("div", {}, html("h3", {}, finding.title, place && html("code", {}, place)), html("p", {}, finding.evidence), faint(finding.remedy)),
     );
-  return section("Findings", findings.length ? findings.map(entry) : faint("None. Nothing that warpsim looks for costs this kernel much."));
+  return section("Findings", findings.length ? findings.map(entry) : faint("None. No change that warpsim has tried gains 3% or more."));
 }
 
 function breakdowns({ lines, instructions, arrays, total, guessed_arrays }, showLanes) {

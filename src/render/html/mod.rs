@@ -124,13 +124,22 @@ fn details(kernel: &KernelReport, sources: &Sources) -> Value {
     (details["accesses"], details["occupancy"]["limited_by"]) =
         (json!(kernel.counters.accesses()), kernel.occupancy.limited_by.to_string().into());
     details["extension"] = json!(kernel.extension_statement());
-    if let Some(Attribution { findings, total, instructions, lines, arrays, in_flight, miss_curves, guessed_arrays }) =
-        &kernel.attribution
+    if let Some(Attribution {
+        findings,
+        remarks,
+        total,
+        instructions,
+        lines,
+        arrays,
+        in_flight,
+        miss_curves,
+        guessed_arrays,
+    }) = &kernel.attribution
     {
         let parts = |parts: &[Part]| parts.iter().map(|own| part(own, sources)).collect::<Value>();
         let finding = |finding: &crate::report::Finding| json!([finding, finding.place()]);
         details["attribution"] = json!({
-            "findings": findings.iter().map(finding).collect::<Value>(),
+            "findings": findings.iter().chain(remarks).map(finding).collect::<Value>(),
             "total": part(total, sources),
             "instructions": parts(instructions),
             "lines": parts(lines),

@@ -86,8 +86,11 @@ impl<O: Observer> Sampling<'_, '_, O> {
                 Some(self.scaled(launch, sms, self.waves_to_run(launch, sms), 1.0)?)
             }
             Some(sms) => self.scaled_waves(launch, sms)?,
-            None if is_long => self.long_blocks(launch)?,
-            None => None,
+            None if is_long => match self.bound_in_sms(launch, 1.0)? {
+                None => self.long_blocks(launch)?,
+                sample => sample,
+            },
+            None => self.bound_in_sms(launch, measuring + filling)?,
         };
         let is_regular = launch.places.len() <= regular_places(waves);
         let worthwhile = if is_regular || is_long { WORTHWHILE_SHARE } else { WORTHWHILE_SHARE / 4.0 };

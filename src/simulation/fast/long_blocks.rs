@@ -4,6 +4,7 @@ use super::{
     launch::{AIMED_SHARE, MOST_COST, Sample, Sampling, Surveyed},
     smaller_gpu::Shares,
     spread::Beginning,
+    survey::FEW_WAVES,
     tally::Estimate,
 };
 use crate::{
@@ -15,6 +16,10 @@ use crate::{
 
 /// The error in time that comes from waves that hit in L2 where the first one missed.
 const REUSE_ERROR: f64 = 0.1;
+/// A launch that the SMs bound touches few lines for each record, and leaves DRAM mostly idle. Its sample has this cost.
+const MOST_COST_FOR_RECORD: f64 = 1.5;
+const MOST_DRAM_USE: f64 = 0.5;
+const IN_SMS_COST: f64 = 2e6;
 
 impl<O: Observer> Sampling<'_, '_, O> {
     /// A few SMs run whole blocks. The launch's beginning, on them and on the whole GPU, shows
@@ -54,6 +59,25 @@ impl<O: Observer> Sampling<'_, '_, O> {
         estimate.cycles_error += estimate.cycles * kept * REUSE_ERROR;
         estimate.simulated_records += records;
         Ok(Some((stats, estimate)))
+    }
+
+    /// If a few SMs are not held up by memory even without the data that other blocks fetch, they stand for all.
+    /// `other_share` is what another sample would simulate.
+    pub(super) fn bound_in_sms(&mut self, launch: &Surveyed, other_share: f64) -> Result<Option<Sample>> {
+        let (hardware, survey, sms) = (self.hardware, &launch.survey, self.sm_step());
+        let is_light = survey.cost < MOST_COST_FOR_RECORD * self.kernel.records() as f64;
+        let is_even = survey.imbalance() < 1.1 && survey.unit <= u64::from(sms) && sms <= hardware.sm.count / 4;
+        if !is_light || !is_even || survey.cost * other_share.min(1.0) < MOST_COST / 4.0 || survey.sharing.writes_common
+        {
+            return Ok(None);
+        }
+        let waves = (launch.waves * IN_SMS_COST / (survey.cost * self.share_of(sms))).max(FEW_WAVES as f64);
+        let (stats, mut estimate) = self.scaled(launch, sms, waves, 1.0)?;
+        let dram_use = estimate.counters.dram.bytes() as f64 / hardware.dram_bytes_per_cycle() / estimate.cycles;
+        // What they do wait for, the whole GPU may find in L2.
+        estimate.cycles_error += estimate.cycles * dram_use / 2.0;
+        self.allow_for_reuse(launch, &mut estimate);
+        Ok((dram_use < MOST_DRAM_USE).then_some((stats, estimate)))
     }
 
     /// Later waves find in L2 what the first one fetched, if a wave's data fits. Returns how much of it does.

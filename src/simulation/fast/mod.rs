@@ -25,7 +25,7 @@ use warming::Backlog;
 use crate::{
     Result,
     config::Hardware,
-    model::{Gpu, LaunchStats, Observer},
+    model::{Gpu, LaunchStats, Observer, Unobserved},
     report::{Extension, KernelReport, Method},
     trace::Kernel,
 };
@@ -69,6 +69,19 @@ impl<'a> Fast<'a> {
         Ok(earlier.map(|earlier| earlier.repeated_as(kernel)))
     }
 
+    /// Those of [`Sampling`] for the launch that has begun.
+    fn circumstances(&self) -> (bool, u64, f64) {
+        let (alike, inherited_bytes) = self
+            .current
+            .as_ref()
+            .map_or((1, 0.0), |(signature, place)| (place.alike, self.history.inherited_bytes(signature)));
+        (!self.hardware.l2.keep_between_kernels || self.repeats.is_empty(), alike, inherited_bytes)
+    }
+
+    pub(super) fn save(&self) -> SavedSampling<'a> {
+        SavedSampling { backlog: self.backlog.clone(), circumstances: self.circumstances() }
+    }
+
     /// Simulates the launch that has begun, whole or in part.
     pub(super) fn simulate<O: Observer>(
         &mut self,
@@ -78,12 +91,7 @@ impl<'a> Fast<'a> {
         replay: Replay<O>,
     ) -> Result<(LaunchStats, Extension)> {
         let hardware = self.hardware;
-        let is_first = !self.hardware.l2.keep_between_kernels || self.repeats.is_empty();
-        let backlog = &mut self.backlog;
-        let (alike, inherited_bytes) = self
-            .current
-            .as_ref()
-            .map_or((1, 0.0), |(signature, place)| (place.alike, self.history.inherited_bytes(signature)));
+        let ((is_first, alike, inherited_bytes), backlog) = (self.circumstances(), &mut self.backlog);
         let (stats, mut extension) =
             Sampling { hardware, kernel, gpu, backlog, is_first, observer, replay, alike, inherited_bytes }.run()?;
         if self.is_stale {
@@ -113,5 +121,27 @@ impl<'a> Fast<'a> {
                 self.is_stale = true;
             }
         }
+    }
+}
+
+/// What it takes to sample a launch again, with some change.
+pub(super) struct SavedSampling<'a> {
+    backlog: Backlog<'a>,
+    circumstances: (bool, u64, f64),
+}
+
+impl<'a> SavedSampling<'a> {
+    pub(super) fn simulate<'g>(
+        &self,
+        (hardware, gpu): (&Hardware, &mut Gpu<'g, Unobserved>),
+        kernel: &Kernel,
+        replay: Replay<Unobserved>,
+    ) -> Result<(LaunchStats, Extension)>
+    where
+        'a: 'g,
+    {
+        let ((is_first, alike, inherited_bytes), backlog) = (self.circumstances, &mut self.backlog.clone());
+        Sampling { hardware, kernel, gpu, backlog, is_first, observer: &|| Unobserved, replay, alike, inherited_bytes }
+            .run()
     }
 }

@@ -18,12 +18,14 @@ const MOST_LAUNCHES: usize = 256;
 /// An access to one of so many recent lines would change little in L2.
 const RECENT_LINES: usize = 1 << 12;
 
+#[derive(Clone)]
 enum Pending {
     Launch { index: usize, fills: f64, written: f64, records: u64 },
     Copy { address: u64, bytes: u64 },
 }
 
 /// What L2 has yet to see.
+#[derive(Clone)]
 pub(super) struct Backlog<'a> {
     hardware: &'a Hardware,
     pending: Vec<Pending>,

@@ -37,6 +37,7 @@ impl<'a> Emitter<'a> {
             let step = self.steps.push_mut(Step::default());
             (step.awaits_memory, step.awaits_shared) = (memory, shared);
             step.add(Class::Float, additions, additions * Step::LINK);
+            step.flops_beyond_two[0] -= additions as i32;
         }
     }
 

@@ -64,6 +64,8 @@ pub(super) const PLUS: Operator = arithmetic(Arithmetic::Sum, i64::checked_add);
 pub(super) const MINUS: Operator = arithmetic(Arithmetic::Sum, i64::checked_sub);
 pub(super) const MIN: Operator = arithmetic(Arithmetic::Other, |a, b| Some(a.min(b)));
 pub(super) const MAX: Operator = arithmetic(Arithmetic::Other, |a, b| Some(a.max(b)));
+pub(super) const DIVIDE_UP: Operator =
+    arithmetic(Arithmetic::Other, |a, b| a.checked_add(b.checked_sub(1)?)?.checked_div(b));
 pub(super) const EQUAL: Operator = comparison(|a, b| Some((a == b).into()));
 pub(super) const UNEQUAL: Operator = comparison(|a, b| Some((a != b).into()));
 

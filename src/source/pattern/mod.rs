@@ -10,6 +10,7 @@ mod text;
 mod walk;
 
 use emit::Emitter;
+use expression::Scope;
 use layout::Survey;
 use syntax::{BUILT_IN, Syntax};
 pub(crate) use text::Text;
@@ -28,6 +29,14 @@ pub(crate) struct Pattern {
     seed: u64,
     /// Whether a block may stand for others that do the same.
     pub is_fast: bool,
+}
+
+/// The values of expressions that are parted by commas.
+pub(crate) fn evaluate(text: &Text, defines: &[(String, i64)]) -> Result<Vec<i64>> {
+    let scope = Scope { variables: vec![Default::default()], first_loop: 1, seed: 0 };
+    let value =
+        |own| scope.evaluate(own, 1).map(|lanes| lanes[0]).map_err(|fault| text.error(&fault.place, fault.message));
+    parser::parse_formulas(text, defines)?.iter().map(value).collect()
 }
 
 impl Pattern {

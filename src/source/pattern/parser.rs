@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::{
-    expression::{EQUAL, Expression, MAX, MIN, MINUS, OPERATORS, Operator, PLUS, UNEQUAL},
+    expression::{DIVIDE_UP, EQUAL, Expression, MAX, MIN, MINUS, OPERATORS, Operator, PLUS, UNEQUAL},
     syntax::{Access, BUILT_IN, QUALIFIER_EXAMPLES, Qualifier, Statement, Syntax},
     text::{Place, Text},
 };
@@ -34,21 +34,7 @@ struct Parser<'a> {
 }
 
 pub(super) fn parse(text: &Text, defines: &[(String, i64)]) -> Result<Syntax> {
-    let (tokens, variables) = (text.tokens()?, BUILT_IN.to_vec());
-    let arrays = HashMap::new();
-    let line_ends = text.content.match_indices('\n').map(|(at, _)| at).collect();
-    let mut parser = Parser {
-        text,
-        tokens,
-        at: 0,
-        defines,
-        variables,
-        nesting: 0,
-        randoms: 0,
-        arrays,
-        line_ends,
-        syntax: Syntax::default(),
-    };
+    let mut parser = Parser::new(text, defines, &BUILT_IN)?;
     let statements = parser.statements("")?;
     if statements.is_empty() {
         return Err(parser.expected("a statement, such as `load f32 in[i]`"));
@@ -56,11 +42,36 @@ pub(super) fn parse(text: &Text, defines: &[(String, i64)]) -> Result<Syntax> {
     Ok(Syntax { statements, ..parser.syntax })
 }
 
+/// Expressions of constants, parted by commas.
+pub(super) fn parse_formulas(text: &Text, defines: &[(String, i64)]) -> Result<Vec<Expression>> {
+    let mut parser = Parser::new(text, defines, &[])?;
+    let mut all = vec![parser.expression()?];
+    while parser.accept(",") {
+        all.push(parser.expression()?);
+    }
+    if parser.peek(0).is_empty() { Ok(all) } else { Err(parser.expected("an operator of C, such as `*` or `&&`")) }
+}
+
 fn apply(operator: Operator, left: Expression, right: Expression, place: Place) -> Expression {
     Expression::Apply(operator, Box::new([left, right]), place)
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a Text, defines: &'a [(String, i64)], variables: &[&'a str]) -> Result<Self> {
+        Ok(Self {
+            text,
+            tokens: text.tokens()?,
+            at: 0,
+            defines,
+            variables: variables.to_vec(),
+            nesting: 0,
+            randoms: 0,
+            arrays: HashMap::new(),
+            line_ends: text.content.match_indices('\n').map(|(at, _)| at).collect(),
+            syntax: Syntax::default(),
+        })
+    }
+
     fn place(&self) -> Place {
         self.tokens[self.at.min(self.tokens.len() - 1)].clone()
     }
@@ -349,6 +360,9 @@ impl<'a> Parser<'a> {
                         "a pattern has no data to index with; use random(n), and mark the access `dependent`".to_owned()
                     }
                     Some(guess) => format!("there is no variable `{shown}`; did you mean `{guess}`?"),
+                    None if self.variables.is_empty() => {
+                        format!("there is no constant `{shown}`; add -D {shown}=VALUE")
+                    }
                     None => {
                         format!("there is no variable `{shown}`; add --define {shown}=VALUE, or `for {shown} in 0..10`")
                     }
@@ -362,7 +376,10 @@ impl<'a> Parser<'a> {
             "random" => None,
             "min" => Some(MIN),
             "max" => Some(MAX),
-            _ => return Err(self.text.error(&place, "the functions are random(n), min(a, b) and max(a, b)")),
+            "cdiv" => Some(DIVIDE_UP),
+            _ => {
+                return Err(self.text.error(&place, "the functions are random(n), min(a, b), max(a, b) and cdiv(a, b)"));
+            }
         };
         let first = self.expression()?;
         self.randoms += u64::from(operator.is_none());

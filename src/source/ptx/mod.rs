@@ -33,7 +33,7 @@ mod texture;
 mod types;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -55,7 +55,7 @@ use crate::{
         Progress,
         text::{self, excerpt},
     },
-    stats::ArrayUsage,
+    stats::{ArrayUsage, Digest},
     trace::{Launch, TraceWriter},
 };
 
@@ -102,6 +102,8 @@ pub(crate) struct Request<'a> {
     pub check: Option<Check<'a>>,
     /// To run blocks on. The default is one.
     pub threads: Option<usize>,
+    /// Takes a digest of each buffer that the kernels have written to. All blocks must have run.
+    pub digest: Option<&'a dyn Fn(Digest)>,
     /// Takes what the kernels have printed, even if one fails.
     pub print: Option<&'a dyn Fn(&[u8])>,
 }
@@ -146,6 +148,14 @@ pub(crate) fn files_in<'a>(typed: impl Iterator<Item = &'a String>) -> impl Iter
 /// Names the option and value that an error is about.
 fn about(option: &str, typed: &str) -> String {
     format!("{option} {}", excerpt(typed, 80))
+}
+
+fn digest(memory::Array { name, bytes, element, .. }: &memory::Array) -> Digest {
+    let words = bytes.chunks_exact(element.bytes() as usize).map(memory::read);
+    match element.format() {
+        Some(format) => Digest::of_floats(name.clone(), element.bits, words.map(|bits| format.decode(bits))),
+        None => Digest::of_integers(name.clone(), bytes),
+    }
 }
 
 impl Kernels {
@@ -236,7 +246,7 @@ impl Kernels {
         let configuration =
             &Configuration { grid, block, cluster: None, registers, dynamic_shared_bytes, is_cooperative: true };
         let max_instructions = request.max_instructions.unwrap_or(USUAL_MAX_INSTRUCTIONS);
-        let mut seed = request.seed.unwrap_or(0);
+        let (mut seed, mut written) = (request.seed.unwrap_or(0), BTreeSet::new());
         for (position, kernel) in kernels.into_iter().enumerate() {
             let mut host = Host { memory: &mut device.memory, seed: &mut seed };
             let parameters = host.parameters(self, kernel, &mut arguments, request.arguments)?;
@@ -257,10 +267,15 @@ impl Kernels {
             let mut launcher =
                 Launcher { file: self, symbols, device, writer, max_instructions, threads, check, progress };
             let launch = self.describe(kernel, configuration)?;
-            if launcher.launch(kernel, (launch, configuration), &parameters, blocks)?.is_none() {
+            let Some(launched) = launcher.launch(kernel, (launch, configuration), &parameters, blocks)? else {
                 return Ok(ControlFlow::Continue(position));
-            }
+            };
+            written.extend((0..).zip(&launched.uses).filter(|(_, own)| own.is_written).map(|(array, _)| array));
         }
+        request
+            .digest
+            .iter()
+            .for_each(|take| written.iter().for_each(|&array: &usize| take(digest(&device.memory.arrays[array]))));
         request.saves.iter().try_for_each(|(name, path)| host::save(path, device.memory.data(name)?))?;
         Ok(ControlFlow::Break(()))
     }

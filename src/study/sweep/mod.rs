@@ -3,14 +3,16 @@
 mod checkpoint;
 mod packed;
 mod plan;
+mod ranking;
 mod results;
+mod tuning;
 
 use std::{
     collections::BTreeSet,
     ops::Range,
     path::Path,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -21,18 +23,30 @@ use crossbeam::channel::RecvTimeoutError;
 use hashbrown::HashMap;
 pub(crate) use packed::Packed;
 pub(crate) use plan::{Plan, tidy_setting};
+use ranking::Profile;
+pub(crate) use ranking::{Ranking, Variant};
+use results::typed;
 pub(crate) use results::{Point, Results};
 use serde::{Deserialize, Serialize};
+pub use tuning::{CompiledVariant, Tuning};
 
 use super::{
     coverage::Coverage,
     measures::{Measures, measures},
     workload::{LaunchOptions, Workload, is_pattern, labels, read_pattern},
 };
-use crate::{Config, Error, Result, Simulation, Trace, base::Progress, source::ptx::is_kernel_file};
+use crate::{
+    Config, Error, Result, Simulation, Trace,
+    base::Progress,
+    source::ptx::{is_kernel_file, tells_of_fault},
+    stats::Digest,
+};
 
 /// How often progress is told while no point ends, so that it can interrupt.
 const PULSE: Duration = Duration::from_millis(50);
+
+/// A variant with more takes over a second to run whole, so its values are checked only if it is among the best.
+const MOST_CHECKED_INSTRUCTIONS: u64 = 20_000_000;
 
 /// What one point gave.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +55,10 @@ struct Outcome {
     total: Packed,
     notes: BTreeSet<String>,
     coverage: Option<Coverage>,
+    /// The rest is only for a search. This is a stray access or a race.
+    mistake: Option<String>,
+    profile: Option<Profile>,
+    digests: Option<Vec<Digest>>,
 }
 
 /// Holds the message of an invalid point.
@@ -54,6 +72,8 @@ fn checked<T>(result: Result<T>) -> Result<Checked<T>> {
     }
 }
 
+type Traced = Result<(Arc<Trace>, Option<Coverage>)>;
+
 /// A trace, or a pattern or kernel with one launch. It is made when a point first needs it, and once.
 struct Subject<'a> {
     workload: &'a Workload,
@@ -61,7 +81,9 @@ struct Subject<'a> {
     launch: LaunchOptions,
     /// Of the launches in its trace.
     selectors: Vec<String>,
-    trace: OnceLock<Result<(Arc<Trace>, Option<Coverage>)>>,
+    /// How many points have yet to run. The last one drops the trace.
+    waiting: AtomicUsize,
+    trace: Mutex<Option<Traced>>,
 }
 
 /// What some points gave, each under its number.
@@ -118,6 +140,21 @@ impl<'a> Sweep<'a> {
         Ok((self.plan.config(gpu, &varied)?, self.plan.launch(&varied)?))
     }
 
+    /// A point's launch, and what picks the launches of its trace.
+    fn launch_of(&self, number: usize) -> Result<(LaunchOptions, Vec<String>)> {
+        let (plan, trace) = (self.plan, number / self.combinations.len());
+        let ((config, mut launch), selectors) =
+            (self.resolve(number % self.combinations.len())?, plan.selectors(trace));
+        self.compiled(trace).into_iter().for_each(|own| launch.overlay(&own.launch()));
+        let launch = launch.fast_if(plan.fast).for_file(&plan.traces[trace], &selectors, &config);
+        let selectors = if launch.kernels.is_empty() { selectors } else { Vec::new() };
+        Ok((launch, selectors))
+    }
+
+    fn compiled(&self, trace: usize) -> Option<&CompiledVariant> {
+        self.plan.tuning.as_ref()?.compiled.get(trace)
+    }
+
     /// Opens only the traces that `numbers` need. `importing` is told of each import, and `progress` of the points done.
     pub(crate) fn run(&self, numbers: Range<usize>, importing: Progress, progress: Progress) -> Result<SweepPart> {
         let plan = self.plan;
@@ -129,23 +166,36 @@ impl<'a> Sweep<'a> {
         let workloads =
             (numbers.start / each..numbers.end.div_ceil(each)).map(open).collect::<Result<HashMap<_, _>>>()?;
         let (mut subjects, mut known) = (Vec::new(), HashMap::new());
+        let mut first_stamps = HashMap::new();
         let point = |number: usize| {
             let (trace, combination) = (number / each, number % each);
-            let (config, launch) = match checked(self.resolve(combination))? {
-                Ok(resolved) => resolved,
+            let (launch, selectors) = match checked(self.launch_of(number))? {
+                Ok(launch) => launch,
                 Err(message) => return Ok(Err(message)),
             };
-            let selectors = plan.selectors(trace);
-            let launch = launch.fast_if(plan.fast).for_file(&plan.traces[trace], &selectors, &config);
             let subject = *known.entry((trace, launch.clone())).or_insert_with(|| {
                 let workload = &workloads[&trace];
-                let files = launch.files().map(checkpoint::stamp).collect::<Vec<_>>();
-                let stamp =
-                    checkpoint::key((&program, self.checkpoint.map(|_| workload.stamp(&launch)), files, &selectors));
-                let selectors = if launch.kernels.is_empty() { selectors } else { Vec::new() };
-                subjects.push(Subject { workload, stamp, launch, selectors, trace: OnceLock::new() });
+                let files = launch
+                    .files()
+                    .chain(plan.tuning.as_ref().map(|_| &*plan.traces[trace]))
+                    .map(checkpoint::stamp)
+                    .collect::<Vec<_>>();
+                // Compiling every variant would take as long as the search. A change to a header shows in the first.
+                let content = self.checkpoint.map(|_| match plan.tuning {
+                    Some(_) => *first_stamps.entry(trace).or_insert_with(|| workload.stamp(&launch)),
+                    None => workload.stamp(&launch),
+                });
+                let stamp = checkpoint::key((
+                    &program,
+                    content,
+                    files,
+                    &selectors,
+                    plan.tuning.as_ref().map(|own| own.checks_values),
+                ));
+                subjects.push(Subject { workload, stamp, launch, selectors, waiting: 0.into(), trace: None.into() });
                 subjects.len() - 1
             });
+            *subjects[subject].waiting.get_mut() += 1;
             Ok(Ok((subject, combination)))
         };
         let points = numbers.clone().map(point).collect::<Result<Vec<_>>>()?;
@@ -153,7 +203,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// `parts` must have every point once.
-    pub(crate) fn results(&self, parts: Vec<SweepPart>) -> Result<Results> {
+    fn outcomes(&self, parts: Vec<SweepPart>) -> Result<Vec<Checked<Outcome>>> {
         let mut numbered: Vec<_> = parts.into_iter().flat_map(|part| part.0).collect();
         numbered.sort_by_key(|(number, _)| *number);
         let (numbers, outcomes): (Vec<_>, Vec<_>) = numbered.into_iter().unzip();
@@ -162,10 +212,66 @@ impl<'a> Sweep<'a> {
         } else if let (Err(first), true) = (&outcomes[0], outcomes.iter().all(Checked::is_err)) {
             return Err(Error::input(first));
         }
+        Ok(outcomes)
+    }
+
+    fn labels(&self) -> Vec<String> {
         let paths: Vec<&Path> = self.plan.traces.iter().map(AsRef::as_ref).collect();
         let with_choice =
             |(label, choice): (String, &Option<String>)| choice.iter().fold(label, |label, own| label + "@" + own);
-        let labels = Vec::from_iter(labels(&paths).into_iter().zip(&self.plan.choices).map(with_choice));
+        labels(&paths).into_iter().zip(&self.plan.choices).map(with_choice).collect()
+    }
+
+    /// `progress` is told of the variants that have to run whole.
+    pub(crate) fn ranking(&self, tuning: &Tuning, parts: Vec<SweepPart>, progress: Progress) -> Result<Ranking> {
+        let (outcomes, labels, each) = (self.outcomes(parts)?, self.labels(), self.combinations.len());
+        let short = |key: &str| key.trim_start_matches("define.").to_owned();
+        let variant = |(number, outcome): (usize, &Checked<Outcome>)| {
+            let file = (labels.len() > 1).then(|| ("file".to_owned(), labels[number / each].clone().into()));
+            let mut settings =
+                self.compiled(number / each).map_or_else(|| file.into_iter().collect(), |own| own.settings.clone());
+            settings.extend(
+                self.plan
+                    .settings(&self.combinations[number % each])
+                    .iter()
+                    .map(|(key, value)| (short(key), typed(value))),
+            );
+            Variant::new(settings, outcome)
+        };
+        let valid = outcomes.iter().position(Checked::is_ok).unwrap_or(0);
+        let config = self.resolve(valid % each)?.0;
+        let varied =
+            self.plan.varied.iter().map(|(key, values)| (short(key), values.iter().map(|own| typed(own)).collect()));
+        let mut ranking = Ranking {
+            schema: 1,
+            gpu: format!("{} ({})", config.name(), config.basis()),
+            varied: varied.collect(),
+            reference: Default::default(),
+            notes: Vec::new(),
+            variants: outcomes.iter().enumerate().map(variant).collect(),
+            best: tuning.best,
+        };
+        ranking.rank(tuning.checks_values, &mut |number, is_demanded| match outcomes[number]
+            .as_ref()
+            .ok()
+            .and_then(|own| own.digests.clone())
+        {
+            None if is_demanded => {
+                let workload = Workload::open(&self.plan.traces[number / each], progress)?;
+                checked(workload.digests(&self.launch_of(number)?.0, self.threads, progress)).map(Some)
+            }
+            known => Ok(known.map(Ok)),
+        })?;
+        match &ranking.variants[0] {
+            Variant { error: Some(error), .. } => {
+                Err(Error::input(format!("no variant runs without a mistake. The fastest has this: {error}")))
+            }
+            _ => Ok(ranking),
+        }
+    }
+
+    pub(crate) fn results(&self, parts: Vec<SweepPart>) -> Result<Results> {
+        let (outcomes, labels) = (self.outcomes(parts)?, self.labels());
         let configs = (0..self.combinations.len()).map(|combination| Some(self.resolve(combination).ok()?.0));
         Ok(Results::new(self.plan, &labels, (&self.combinations, &self.baseline), configs, outcomes))
     }
@@ -232,8 +338,11 @@ impl<'a> Sweep<'a> {
             return Ok(Ok(outcome));
         }
         let simulate = || {
-            let (trace, mut coverage) =
-                subject.trace.get_or_init(|| subject.workload.trace(&subject.launch, go_on)).clone()?;
+            let mut kept = subject.trace.lock().unwrap_or_else(PoisonError::into_inner);
+            let traced = kept.get_or_insert_with(|| subject.workload.trace(&subject.launch, go_on)).clone();
+            kept.take_if(|_| subject.waiting.fetch_sub(1, Relaxed) == 1);
+            drop(kept);
+            let (trace, mut coverage) = traced?;
             let report = Simulation::new(&trace, config)
                 .kernels(trace.select(&subject.selectors)?)
                 .threads(threads)
@@ -241,7 +350,18 @@ impl<'a> Sweep<'a> {
                 .run_with(go_on, None)?;
             let notes = report.notes();
             coverage.iter_mut().for_each(|own| own.stored_bytes = report.total.counters.global.store.bytes_used);
-            Ok(Outcome { measures: measures(&report), total: serde_json::json!(report.total).into(), notes, coverage })
+            let tuning = self.plan.tuning.as_ref();
+            let is_checked = tuning.is_some_and(|own| own.checks_values)
+                && report.total.warp_instructions <= MOST_CHECKED_INSTRUCTIONS;
+            Ok(Outcome {
+                measures: measures(&report),
+                total: serde_json::json!(report.total).into(),
+                mistake: notes.iter().find(|note| tells_of_fault(note) || note.starts_with("Race")).cloned(),
+                notes,
+                coverage,
+                profile: tuning.and_then(|_| Profile::of(&report)),
+                digests: is_checked.then(|| subject.workload.digests(&subject.launch, threads, go_on)).transpose()?,
+            })
         };
         let outcome = checked(simulate())?;
         self.checkpoint

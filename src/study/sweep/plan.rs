@@ -14,11 +14,13 @@ use crate::{
         launch_sizes::{dimensions, shared_bytes},
         text::{self, count, excerpt, parse_number},
     },
+    study::sweep::Tuning,
     study::workload::{LaunchOptions, file_and_choice},
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_POINTS: usize = 100_000;
+const MAX_UNCONSTRAINED_POINTS: usize = 2_000_000;
 const PATTERN_KEYS: [&str; 5] = ["grid", "block", "registers", "shared_bytes", "seed"];
 
 /// A key and a value. Beside a config's keys there are `gpu`, and for patterns `define.NAME` and the launch's.
@@ -36,6 +38,8 @@ pub(crate) struct Plan {
     pub varied: Vec<(String, Vec<String>)>,
     /// Each point is normalised to the one that has these values instead. If empty, to every key's first.
     pub baseline: Vec<Setting>,
+    /// Makes it a search for the fastest variant.
+    pub tuning: Option<Tuning>,
 }
 
 fn tidy_key(key: &str) -> String {
@@ -161,19 +165,35 @@ impl Plan {
 
     /// For each combination, the position of each key's value. The last key changes fastest.
     pub(super) fn combinations(&self) -> Result<Vec<Vec<usize>>> {
-        let points =
-            self.varied.iter().fold(self.traces.len(), |points, (_, values)| points.saturating_mul(values.len()));
-        if points > MAX_POINTS {
-            return Err(Error::input(format!("that makes over {} points; split the sweep", count(MAX_POINTS as u64))));
-        } else if points == 0 {
+        let all = self.varied.iter().fold(1, |all: usize, (_, values)| all.saturating_mul(values.len()));
+        let too_many =
+            |most: usize| Error::input(format!("that makes over {} points; split the sweep", count(most as u64)));
+        let most = if self.tuning.is_some() { MAX_UNCONSTRAINED_POINTS } else { MAX_POINTS };
+        if all.saturating_mul(self.traces.len()) > most {
+            return Err(too_many(most));
+        } else if self.traces.is_empty() {
             return Err(Error::input("the sweep has no trace; name one or more"));
         }
-        let extend = |all: Vec<Vec<usize>>, (_, values): &(_, Vec<_>)| {
-            all.iter()
-                .flat_map(|start| (0..values.len()).map(move |position| [&start[..], &[position]].concat()))
-                .collect()
-        };
-        Ok(self.varied.iter().fold(vec![Vec::new()], extend))
+        let mut combinations = Vec::new();
+        for mut number in 0..all {
+            let mut combination = vec![0; self.varied.len()];
+            for (position, (_, values)) in combination.iter_mut().zip(&self.varied).rev() {
+                (*position, number) = (number % values.len(), number / values.len());
+            }
+            let allows = |tuning: &Tuning| match self.stated_launch(&self.settings(&combination)) {
+                Ok(launch) => tuning.allows(launch),
+                // The point will say what is wrong.
+                Err(_) => Ok(true),
+            };
+            if self.tuning.as_ref().map_or(Ok(true), allows)? {
+                combinations.push(combination);
+            }
+        }
+        match combinations.len() * self.traces.len() {
+            0 => Err(Error::input("no variant meets every --where; loosen one")),
+            1..=MAX_POINTS => Ok(combinations),
+            _ => Err(too_many(MAX_POINTS)),
+        }
     }
 
     /// For each varied key, the position of its baseline value, unless a point keeps its own.
@@ -227,15 +247,20 @@ impl Plan {
         self.gpus().flat_map(files).collect()
     }
 
-    /// Options such as `--grid` come after the fixed settings, which may be a file's.
     pub(super) fn launch(&self, varied: &[Setting]) -> Result<LaunchOptions> {
-        let mut launch = Self::launch_of(&self.fixed)?;
+        let mut launch = self.stated_launch(varied)?;
+        self.tuning.iter().try_for_each(|tuning| tuning.complete(&mut launch)).map(|()| launch)
+    }
+
+    /// Options such as `--grid` come after the fixed settings, which may be a file's.
+    fn stated_launch(&self, varied: &[Setting]) -> Result<LaunchOptions> {
+        let mut launch = self.launch_of(&self.fixed)?;
         launch.overlay(&self.launch);
-        launch.overlay(&Self::launch_of(varied)?);
+        launch.overlay(&self.launch_of(varied)?);
         Ok(launch)
     }
 
-    fn launch_of(settings: &[Setting]) -> Result<LaunchOptions> {
+    fn launch_of(&self, settings: &[Setting]) -> Result<LaunchOptions> {
         let mut launch = LaunchOptions::default();
         for (key, value) in settings.iter().filter(|(key, _)| is_for_patterns(key)) {
             let refuse = |cure: &str| Error::input(format!("{key}={}: {cure}", excerpt(value, 60)));
@@ -247,6 +272,9 @@ impl Plan {
                 "registers" => launch.registers = Some(small()?),
                 "shared_bytes" => launch.shared_bytes = Some(shared_bytes(value).map_err(|cure| refuse(&cure))?),
                 "seed" => launch.seed = Some(small()?.into()),
+                _ if self.tuning.is_some() && number().is_err() => {
+                    launch.compiler_flags.push(format!("-D{}={value}", &key["define.".len()..]))
+                }
                 _ => launch.defines.push((key["define.".len()..].to_owned(), number()?)),
             }
         }

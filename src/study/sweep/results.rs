@@ -94,7 +94,7 @@ fn as_map<S: Serializer>(entries: &[(String, Packed)], serializer: S) -> Result<
 }
 
 /// A number where it is one, so that tables sort and plot it.
-fn typed(value: &str) -> Value {
+pub(super) fn typed(value: &str) -> Value {
     value.parse().map_or_else(|_| value.into(), Value::Number)
 }
 

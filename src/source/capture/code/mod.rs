@@ -183,7 +183,7 @@ impl Statement {
     /// Its class and tensor work when it leaves no record.
     pub(super) fn cost(&self) -> (Class, u32) {
         match self.meaning {
-            Meaning::Arithmetic { class, tensor_work } => (class, tensor_work),
+            Meaning::Arithmetic { class, work } => (class, work),
             Meaning::Access { .. } => (Class::SkippedAccess, 0),
             _ => (if self.is_exit() { Class::Control } else { Class::Idle }, 0),
         }

@@ -40,11 +40,11 @@ pub(super) fn fold(
 ) -> Result<Option<Site>> {
     let last = &code.statements[passed.end];
     for statement in &code.statements[passed] {
-        let (class, tensor_work) = statement.cost();
+        let (class, work) = statement.cost();
         prepare(statement, step_builder);
         match statement.schedule {
-            Some(schedule) => step_builder.scheduled_arithmetic(class, tensor_work, &statement.writes, schedule),
-            None => step_builder.arithmetic(class, tensor_work, &statement.writes),
+            Some(schedule) => step_builder.scheduled_arithmetic(class, work, &statement.writes, schedule),
+            None => step_builder.arithmetic(class, work, &statement.writes),
         }
         step_builder.extra_passes(statement.is_wide_multiply, statement.register_conflicts);
     }

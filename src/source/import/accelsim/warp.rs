@@ -76,8 +76,8 @@ impl<'a> WarpImporter<'a> {
         match &statement.meaning {
             Meaning::Marker => recorder.mark_spin_loop(statement.opcode == "REPLAY_START"),
             _ if mask != 0 && !matches!(statement.role, Role::Plain) => synchronise(recorder, header, statement, line)?,
-            &Meaning::Arithmetic { class, tensor_work } if mask != 0 || class == Class::Control => {
-                step_builder.arithmetic(class, tensor_work, &statement.writes);
+            &Meaning::Arithmetic { class, work } if mask != 0 || class == Class::Control => {
+                step_builder.arithmetic(class, work, &statement.writes);
                 if statement.listed_width != 0 {
                     recorder.note_not_modelled(&statement.opcode);
                 }

@@ -19,7 +19,7 @@ pub(super) enum Kind {
     },
     Arithmetic {
         class: Class,
-        tensor_work: u32,
+        work: u32,
         opcode: String,
     },
     Mbarrier {
@@ -97,7 +97,7 @@ impl Statement {
             Meaning::Control(Instruction { operation: Operation::AsyncWait { .. }, .. })
                 if operands.first().is_some_and(|scoreboard| scoreboard != "SB0") =>
             {
-                Kind::Arithmetic { class: Class::Idle, tensor_work: 0, opcode: name.clone() }
+                Kind::Arithmetic { class: Class::Idle, work: 0, opcode: name.clone() }
             }
             Meaning::Control(instruction) => Kind::plain(located(instruction)),
             Meaning::Bulk(instruction) => Kind::Bulk { instruction: located(instruction) },
@@ -105,7 +105,7 @@ impl Statement {
             _ if let Some(operation) = opcode.matrix_multiply(has_shared_a(&sources, &results), commits) => {
                 Kind::plain(located(Instruction::control(operation)))
             }
-            Meaning::Arithmetic { class, tensor_work } => Kind::Arithmetic { class, tensor_work, opcode: name.clone() },
+            Meaning::Arithmetic { class, work } => Kind::Arithmetic { class, work, opcode: name.clone() },
             Meaning::Unmodelled | Meaning::Marker => Kind::Unmodelled { opcode: name.clone() },
         };
         let (reads, writes) = opcode.registers(&sources, &results);

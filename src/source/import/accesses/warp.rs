@@ -84,8 +84,8 @@ impl<'a> WarpImporter<'a> {
                 let lanes = lanes.map(|lanes| Lanes { mask: lanes.mask & addressing_lanes, ..lanes });
                 return self.access(statement_id, (instruction, *generic), lanes, destination, &values);
             }
-            &Kind::Arithmetic { class, tensor_work, ref opcode } => {
-                recorder.step_builder.arithmetic(class, tensor_work, writes);
+            &Kind::Arithmetic { class, work, ref opcode } => {
+                recorder.step_builder.arithmetic(class, work, writes);
                 lanes.inspect(|_| recorder.note_not_modelled(opcode));
             }
             _ if mask == Some(0) => recorder.step_builder.arithmetic(Class::Idle, 0, &[]),

@@ -93,7 +93,7 @@ impl Machine<'_, '_, '_> {
         for path in warp.paths.iter_mut().filter(|path| path.mask & lanes != 0) {
             self.tracer.resume(warp.number, path.next);
             (path.next, path.wait) = (path.next + 1, Wait::Nothing);
-            self.tracer.pass(path.next)?;
+            self.tracer.pass(path.next, false)?;
         }
         Ok(true)
     }

@@ -3,7 +3,7 @@
 use super::{MAY_END, Machine, WAITS_IN_VAIN, coordinates, tracer::Outcome};
 use crate::{
     Result,
-    base::bits::ones,
+    base::bits::{is_prefix, ones},
     source::ptx::{
         code::{Action, Op, Program, special},
         memory, policy,
@@ -262,7 +262,7 @@ impl Machine<'_, '_, '_> {
                 }
             }
         }
-        self.tracer.pass(path.next)?;
+        self.tracer.pass(path.next, is_divergent(warp, path.mask))?;
         warp.paths.push(path);
         Ok(())
     }
@@ -305,7 +305,7 @@ impl Machine<'_, '_, '_> {
             }
             Action::Barrier { .. } | Action::ClusterBarrier { .. } => {
                 (path.next, path.wait) = (at, Wait::Barrier);
-                return self.tracer.pass(at);
+                return self.tracer.pass(at, false);
             }
             Action::Jump(target) => path.next = *target,
             Action::Repeat { target, polls } => {
@@ -334,6 +334,11 @@ impl Machine<'_, '_, '_> {
             }
             _ => self.return_to_caller(warp, path, at),
         }
-        self.tracer.pass(at + 1)
+        self.tracer.pass(at + 1, is_divergent(warp, present))
     }
+}
+
+/// Whether other lanes wait for those of `mask`, which other warps' lanes could have filled up.
+fn is_divergent(warp: &Warp, mask: u32) -> bool {
+    !warp.paths.is_empty() && !is_prefix(mask)
 }

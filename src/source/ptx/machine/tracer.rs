@@ -28,7 +28,9 @@ const MOST_JOURNAL_BYTES: usize = 512 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Outcome {
     /// Without a record.
-    Passed,
+    Passed {
+        is_divergent: bool,
+    },
     Access(Space, Option<L2Policy>),
     Bulk(Operation, Option<L2Policy>),
     Control(Operation),
@@ -147,8 +149,8 @@ impl<'a, 'w> Tracer<'a, 'w> {
 
     /// The warp ran the operations before `end`.
     #[inline]
-    pub(super) fn pass(&mut self, end: u32) -> Result<()> {
-        if self.from >= end { Ok(()) } else { self.record(end, Outcome::Passed, 0, &Operand::None) }
+    pub(super) fn pass(&mut self, end: u32, is_divergent: bool) -> Result<()> {
+        if self.from >= end { Ok(()) } else { self.record(end, Outcome::Passed { is_divergent }, 0, &Operand::None) }
     }
 
     /// The warp ran up to the operation at `at`, which leaves a record, or one more.
@@ -187,7 +189,7 @@ impl<'a, 'w> Tracer<'a, 'w> {
 
     #[inline(always)]
     fn advance(&mut self, end: u32, outcome: Outcome) -> Stretch {
-        let own = u32::from(outcome != Outcome::Passed);
+        let own = u32::from(!matches!(outcome, Outcome::Passed { .. }));
         let from = std::mem::replace(&mut self.from, end + own);
         self.executed += u64::from(end.saturating_sub(from) + own);
         Stretch { warp: self.warp as u16, seated_warp: (self.first_warp + self.warp) as u16, from, end, outcome }
@@ -256,14 +258,18 @@ impl Code<'_> {
         writer: &mut KernelWriter,
         (from, end, outcome): (u32, u32, Outcome),
     ) -> Result<Option<Site>> {
+        let before = step_builder.instructions();
         self.ops[from.min(end) as usize..end as usize].iter().for_each(|op| fold_arithmetic(step_builder, op));
+        if outcome == (Outcome::Passed { is_divergent: true }) {
+            step_builder.diverged_for(step_builder.instructions() - before);
+        }
         let instruction = match outcome {
-            Outcome::Passed if !step_builder.is_full() => return Ok(None),
-            Outcome::Passed => Instruction::control(Operation::Nothing),
+            Outcome::Passed { .. } if !step_builder.is_full() => return Ok(None),
+            Outcome::Passed { .. } => Instruction::control(Operation::Nothing),
             Outcome::Swap(space, step) => return self.fold_swap(step_builder, writer, end, space, step),
             _ => self.instruction(end, outcome),
         };
-        let op = self.ops.get(end as usize).filter(|_| outcome != Outcome::Passed);
+        let op = self.ops.get(end as usize).filter(|_| !matches!(outcome, Outcome::Passed { .. }));
         op.inspect(|op| step_builder.read(&op.inputs().collect::<Vec<_>>()));
         if op.is_some_and(|op| matches!(op.action, Action::Branch { .. } | Action::Switch(_))) {
             step_builder.branch();
@@ -353,6 +359,16 @@ impl Code<'_> {
     }
 }
 
+/// For a lane, in each of its instructions. Those of a division or a root are mostly multiply-adds.
+fn flops(op: &Op) -> u32 {
+    let each = match op.opcode.split('.').next() {
+        Some("add" | "sub" | "mul" | "fma" | "mad") => op.reads.len().saturating_sub(1) as u32,
+        _ if op.cost.len() > 1 => 2,
+        _ => 0,
+    };
+    each * if op.opcode.ends_with("x2") { 2 } else { 1 }
+}
+
 /// An operation that would leave a record gets here only if no lane took part.
 fn fold_arithmetic(step_builder: &mut StepBuilder<Slot>, op: &Op) {
     let inputs: Vec<_> = op.inputs().collect();
@@ -363,7 +379,7 @@ fn fold_arithmetic(step_builder: &mut StepBuilder<Slot>, op: &Op) {
     if leaves_record(op) {
         return step_builder.arithmetic(if op.access().is_some() { Class::SkippedAccess } else { Class::Idle }, 0, &[]);
     }
-    let work = if let Action::Multiply(product) = &op.action { product.work() } else { 0 };
+    let work = if let Action::Multiply(product) = &op.action { product.work() } else { flops(op) };
     for (position, class) in
         op.cost.iter().flat_map(|&(class, count)| std::iter::repeat_n(class, count.into())).enumerate()
     {

@@ -31,7 +31,7 @@ use crate::{Config, Error, Result, Trace, base::Progress, cuda, stats::ArrayUsag
 
 /// The first runs the script.
 const SCRIPT_RUNNER: &[(&str, &str)] =
-    cuda::embedded!("python": "run_script.py", "warpsim_gpu.py", "warpsim_triton.py");
+    cuda::embedded!("python": "run_script.py", "warpsim_configs.py", "warpsim_gpu.py", "warpsim_triton.py");
 
 /// What is to be run.
 #[allow(missing_docs, reason = "only the hidden `jobs` exports it")]
@@ -40,6 +40,12 @@ pub enum Program {
     Sources(Vec<PathBuf>, Vec<String>),
     /// With Triton kernels.
     Script(PathBuf),
+    /// A script, which ends once it has left the configs of an autotuned kernel in `folder`.
+    Configs {
+        script: PathBuf,
+        kernel: String,
+        folder: PathBuf,
+    },
     Built(OsString),
 }
 
@@ -72,7 +78,7 @@ impl Program {
     pub(crate) fn files(&self) -> Vec<&Path> {
         match self {
             Self::Sources(files, _) => files.iter().map(AsRef::as_ref).collect(),
-            Self::Script(script) => vec![script],
+            Self::Script(script) | Self::Configs { script, .. } => vec![script],
             Self::Built(program) => vec![program.as_ref()],
         }
     }
@@ -90,11 +96,15 @@ impl Setting<'_> {
     /// With notes on all its kernels. The command may need files in `folder`.
     fn command(&self, folder: &Path) -> Result<(Command, Vec<String>)> {
         let (program, notes, library) = match self.program {
-            Program::Script(script) => {
+            Program::Script(script) | Program::Configs { script, .. } => {
                 script.metadata().map_err(|cause| Error::reading(script, cause))?;
                 SCRIPT_RUNNER.iter().try_for_each(|(name, text)| cuda::put(folder.join(name), text).map(drop))?;
                 let mut command = Command::new(env::var_os("WARPSIM_PYTHON").unwrap_or("python3".into()));
                 command.arg(folder.join(SCRIPT_RUNNER[0].0)).arg(script);
+                if let Program::Configs { kernel, folder, .. } = self.program {
+                    // Standard output is for the ranking.
+                    command.env("WARPSIM_CONFIGS", folder).env("WARPSIM_KERNEL", kernel).stdout(std::io::stderr());
+                }
                 return Ok((command, Vec::new()));
             }
             Program::Built(program) => (program.into(), Vec::new(), Library::prepare(self.tell)?),

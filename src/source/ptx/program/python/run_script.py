@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
 from types import ModuleType, SimpleNamespace, TracebackType
 from typing import Any, NoReturn, SupportsIndex
 
@@ -48,6 +49,10 @@ def adapt_triton(triton: Any) -> None:
     if gpu.capability < (7, 0):
         fail(f"Triton cannot compile for {Cuda.get_device_name()}; choose a GPU that is Volta or later")
     warpsim_triton.install()
+    if folder := os.environ.get("WARPSIM_CONFIGS"):
+        import warpsim_configs
+
+        warpsim_configs.install(Path(folder), os.environ["WARPSIM_KERNEL"])
 
 
 def asked_by(*packages: str) -> bool:
@@ -84,7 +89,7 @@ def adapt_torch(torch: Any) -> None:
         # The mode would call this function again.
         with torch._C.DisableTorchFunction():
             address = host_address(tensor)
-        if not address or asked_by("torch", "triton", "warpsim_gpu", "warpsim_triton"):
+        if not address or asked_by("torch", "triton", "warpsim_configs", "warpsim_gpu", "warpsim_triton"):
             return address
         allocation = gpu.allocation_of(tensor.untyped_storage(), "tensor")
         if allocation is None:

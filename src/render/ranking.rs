@@ -1,0 +1,141 @@
+//! A search's best variants, why they win, and those that were left out.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde_json::{Map, Value, json};
+
+use super::{Render, notes::write_notes, rows_to_csv};
+use crate::{
+    base::text::{count, counted, excerpt, paragraph, printable, table},
+    study::{
+        measures::{MEASURES, Measure},
+        sweep::{Ranking, Variant},
+    },
+};
+
+/// What may explain a difference in time.
+const CAUSES: [&str; 8] = [
+    "warp_instructions",
+    "load_transactions",
+    "l2_read_sectors",
+    "l2_write_sectors",
+    "dram_read_bytes",
+    "shared_wavefronts",
+    "shared_conflicts",
+    "occupancy",
+];
+const MOST_CAUSES: usize = 3;
+const LEAST_FACTOR: f64 = 1.1;
+const MOST_ERRORS: usize = 5;
+
+fn shown(value: &Value) -> String {
+    excerpt(&value.as_str().map_or_else(|| value.to_string(), String::from), 40)
+}
+
+fn name(settings: &Map<String, Value>) -> String {
+    Vec::from_iter(settings.iter().map(|(key, value)| format!("{}={}", printable(key), shown(value)))).join(" ")
+}
+
+/// The measures in which `own` is furthest ahead of `other`.
+fn advantages(own: &Variant, other: &Variant) -> String {
+    let lead = |measure: &Measure| {
+        let [own, other] = [own, other].map(|variant| measure.of(&variant.measures));
+        if measure.name == "occupancy" { own / other } else { (other + 1.0) / (own + 1.0) }
+    };
+    let mut causes =
+        Vec::from_iter(MEASURES.iter().filter(|own| CAUSES.contains(&own.name) && lead(own) >= LEAST_FACTOR));
+    causes.sort_by(|a, b| lead(b).total_cmp(&lead(a)));
+    let against = |measure: &&Measure| {
+        format!("{} {} against {}", measure.label, measure.show(&own.measures), measure.show(&other.measures))
+    };
+    match Vec::from_iter(causes.iter().take(MOST_CAUSES).map(against)).join("; ") {
+        none if none.is_empty() => "it does as much work, and overlaps it better".into(),
+        some => some,
+    }
+}
+
+impl Render for Ranking {
+    fn to_csv(&self) -> String {
+        rows_to_csv(self.variants.iter().map(|variant| json!(variant)))
+    }
+}
+
+impl Ranking {
+    fn write_best(&self, f: &mut fmt::Formatter, best: &[Variant]) -> fmt::Result {
+        let keys = best[0].settings.keys().map(|key| printable(key));
+        let others = ["µs", "speed-up", "occupancy", "registers", "bound"].map(String::from);
+        let mut rows = vec![Vec::from_iter(["rank".to_owned()].into_iter().chain(keys).chain(others))];
+        for (rank, variant) in (1..).zip(best) {
+            let profile = variant.profile.as_ref();
+            let figures = [
+                format!("{:.2}", variant.microseconds()),
+                format!("{:.2}", variant.speedup.unwrap_or(1.0)),
+                format!("{:.0}%", 100.0 * variant.measures["occupancy"].as_f64().unwrap_or(0.0)),
+                profile.and_then(|own| own.registers).map_or(String::new(), |own| own.to_string()),
+                profile.map_or(String::new(), |own| own.bound.clone()),
+            ];
+            let settings = best[0].settings.keys().map(|key| variant.settings.get(key).map_or(String::new(), shown));
+            rows.push([count(rank)].into_iter().chain(settings).chain(figures).collect());
+        }
+        write!(f, "\n{}\n", table(&rows, 0))
+    }
+
+    fn write_left_out(f: &mut fmt::Formatter, variants: &[Variant]) -> fmt::Result {
+        let mut causes = BTreeMap::<_, Vec<_>>::new();
+        // Messages that differ only in their numbers have one cause.
+        let cause = |own: &Variant| {
+            String::from_iter(own.error.iter().flat_map(|error| error.chars()).filter(|own| own.is_alphabetic()))
+        };
+        variants.iter().for_each(|own| causes.entry(cause(own)).or_default().push(own));
+        for all in causes.values().take(MOST_ERRORS) {
+            let more = if all.len() > 1 { format!(" and {} more", count(all.len() as u64 - 1)) } else { String::new() };
+            let error = Vec::from_iter(all[0].error.iter().flat_map(|error| error.split_whitespace())).join(" ");
+            f.write_str(&paragraph(
+                "Left out  ",
+                &format!("{}{more}: {}", name(&all[0].settings), excerpt(&error, 300)),
+            ))?;
+        }
+        if causes.len() > MOST_ERRORS { writeln!(f, "          -o lists those with other causes.") } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Ranking {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (ranked, left_out) = self.variants.split_at(self.variants.partition_point(|own| own.rank.is_some()));
+        let (best, all) = (&ranked[..self.best.clamp(1, ranked.len())], counted(self.variants.len() as u64, "variant"));
+        writeln!(f, "{all} on {}", printable(&self.gpu))?;
+        self.write_best(f, best)?;
+        f.write_str(&paragraph(
+            "Reference ",
+            &format!("{}, the first that runs. Speed-ups are over it.", name(&self.reference)),
+        ))?;
+        if let Some(middle) = ranked.get(ranked.len() / 2).filter(|_| ranked.len() > 1) {
+            let factor = middle.microseconds() / best[0].microseconds();
+            let why = format!(
+                "The best is {factor:.2} times as fast as the median, {}: {}.",
+                name(&middle.settings),
+                advantages(&best[0], middle)
+            );
+            f.write_str(&paragraph("Why       ", &why))?;
+        }
+        let values = match ranked.iter().filter(|own| own.same_values.is_some()).count() {
+            0 => "None were compared.".to_owned(),
+            checked if checked == ranked.len() => "All that are ranked compute what the reference does.".to_owned(),
+            checked => {
+                format!("{checked} were run whole, those above among them, and compute what the reference does.")
+            }
+        };
+        f.write_str(&paragraph("Values    ", &values))?;
+        Self::write_left_out(f, left_out)?;
+        let error = best.iter().filter_map(|own| Some(own.profile.as_ref()?.error_bound)).fold(0.0, f64::max);
+        if error > 0.0 {
+            writeln!(
+                f,
+                "Fast      A full run of the variants above may differ by {:.1}% of their time.",
+                100.0 * error
+            )?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
+        write_notes(f, &[&best[0]], |own| &own.notes, |own| name(&own.settings))
+    }
+}

@@ -1,0 +1,100 @@
+//! What makes a sweep a search for a kernel's fastest variant: constraints, and a launch that follows from the constants.
+
+use serde::Deserialize;
+
+use crate::{
+    Error, Result,
+    base::launch_sizes::dimensions,
+    source::pattern::{Text, evaluate},
+    study::workload::LaunchOptions,
+};
+
+/// Its formulas are C expressions of the constants, and of `blockDim.x` and the like.
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "only the hidden `jobs` exports it")]
+pub struct Tuning {
+    pub constraints: Vec<String>,
+    pub block: Option<String>,
+    pub grid: Option<String>,
+    pub shared_bytes: Option<String>,
+    /// If the sweep's files are variants that were compiled elsewhere, how each is launched.
+    pub compiled: Vec<CompiledVariant>,
+    /// How many of the fastest are shown, and checked whatever their size.
+    pub best: usize,
+    pub checks_values: bool,
+}
+
+/// A Triton config.
+#[derive(Clone, Deserialize)]
+pub struct CompiledVariant {
+    pub(crate) file: std::path::PathBuf,
+    pub(crate) settings: serde_json::Map<String, serde_json::Value>,
+    grid: [u32; 3],
+    threads: u32,
+    shared_bytes: u32,
+    arguments: Vec<String>,
+}
+
+impl CompiledVariant {
+    pub(super) fn launch(&self) -> LaunchOptions {
+        LaunchOptions {
+            grid: Some(self.grid),
+            block: Some([self.threads, 1, 1]),
+            shared_bytes: Some(self.shared_bytes),
+            arguments: self.arguments.clone(),
+            ..LaunchOptions::default()
+        }
+    }
+}
+
+fn values(option: &str, formula: &str, launch: &LaunchOptions) -> Result<Vec<i64>> {
+    let sides = ["x", "y", "z"].into_iter().zip(launch.block.into_iter().flatten());
+    let sides = sides.map(|(axis, side)| (format!("blockDim.{axis}"), side.into()));
+    let constants = Vec::from_iter(sides.chain(launch.defines.iter().cloned()));
+    evaluate(&Text { file: Some(option.into()), content: formula.into() }, &constants)
+}
+
+fn sides(option: &str, formula: &str, launch: &LaunchOptions) -> Result<[u32; 3]> {
+    if let Ok(plain) = dimensions(formula) {
+        return Ok(plain);
+    }
+    let (values, mut sides) = (values(option, formula, launch)?, [1; 3]);
+    let refusal = || Error::input(format!("{option} comes to {values:?}; it needs one to three positive numbers"));
+    for (axis, &value) in values.iter().enumerate() {
+        *sides.get_mut(axis).ok_or_else(refusal)? =
+            value.try_into().ok().filter(|&side| side > 0).ok_or_else(refusal)?;
+    }
+    Ok(sides)
+}
+
+impl Tuning {
+    fn set_block(&self, launch: &mut LaunchOptions) -> Result<()> {
+        launch.block = self.block.as_ref().map(|own| sides("--block", own, launch)).transpose()?.or(launch.block);
+        Ok(())
+    }
+
+    /// Constraints are tested in order, so that one can keep the next from dividing by zero.
+    pub(super) fn allows(&self, mut launch: LaunchOptions) -> Result<bool> {
+        // A block that makes no sense is for a constraint to rule out, or else for its point to report.
+        _ = self.set_block(&mut launch);
+        for constraint in &self.constraints {
+            if values("--where", constraint, &launch)?.contains(&0) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn complete(&self, launch: &mut LaunchOptions) -> Result<()> {
+        self.set_block(launch)?;
+        launch.grid = self.grid.as_ref().map(|own| sides("--grid", own, launch)).transpose()?.or(launch.grid);
+        if let Some(formula) = &self.shared_bytes {
+            let [bytes] = values("--shared-bytes", formula, launch)?[..] else {
+                return Err(Error::input("--shared-bytes needs one number"));
+            };
+            let refusal = |_| Error::input(format!("--shared-bytes comes to {bytes}, which no block can have"));
+            launch.shared_bytes = Some(bytes.try_into().map_err(refusal)?);
+        }
+        Ok(())
+    }
+}
