@@ -57,7 +57,7 @@ __device__ void in_registers(const float *a, const float *b, float *c, int n, in
 
 // --block 512, for 64 by 64 results.
 __global__ void column_in_registers(const float *a, const float *b, float *c, int n, int k) {
-    in_registers<64, 8, 1>(a, b, c, n, k);
+    in_registers<64, 8, 1, 32>(a, b, c, n, k);
 }
 
 // --block 256, for 128 by 128 results, as in the steps below.

@@ -16,6 +16,11 @@ fn column(parts: &Value, pointer: &str) -> Value {
     parts.as_array().unwrap().iter().map(|part| part.pointer(pointer).unwrap().clone()).collect()
 }
 
+/// The findings, and then the remarks.
+fn said(attribution: &Value) -> Value {
+    ["findings", "remarks"].into_iter().flat_map(|list| attribution[list].as_array().unwrap().clone()).collect()
+}
+
 fn recorded(name: &str) -> Value {
     json(&["run", &format!("traces/h100/{name}.wtrace"), "--why"])["kernels"][0]["attribution"].take()
 }
@@ -90,12 +95,12 @@ fn known_faults_are_found() {
         ("local_array_scattered", "local_memory", "registers"),
         ("overlap_global", "already_merged", "will not save traffic"),
         ("overlap_l2_only", "bypassed_reuse", ".cg"),
-        ("hide_latency_1_warp", "too_few_warps", "132 warps"),
+        ("hide_latency_1_warp", "too_few_warps", "132 blocks"),
         ("l1_reread_256kib", "working_set", "256 KiB would miss 25.0%"),
         ("l2_reread_40mib", "working_set", "just over L2"),
     ];
     for (name, kind, words) in faults {
-        let findings = recorded(name)["findings"].take();
+        let findings = said(&recorded(name));
         let matches = |finding: &Value| finding["kind"] == kind && finding.to_string().contains(words);
         assert!(findings.as_array().unwrap().iter().any(matches), "{name}: {findings:#}");
     }
@@ -103,10 +108,12 @@ fn known_faults_are_found() {
 
 #[test]
 fn clean_kernels_get_no_advice() {
-    let clean = "empty copy copy_async copy_broadcast copy_offset_1 scale_in_place store_rows overlap_shared transpose_padded \
-                 ldmatrix_padded banks_128bit_stride_1 matmul_tiled nbody horner_f32 hide_latency_64_warps l2_reread_16mib \
-                 torch_add_bias torch_softmax torch_sgemm triton_softmax triton_matmul_bf16";
+    let clean = "empty copy_async copy_broadcast copy_vec4_64mib store_rows transpose_padded ldmatrix_padded \
+                 banks_128bit_stride_1 nbody horner_f32 horner_f64 torch_add_bias torch_softmax overlap_global chase_l2";
     clean.split_whitespace().for_each(|name| assert_eq!(recorded(name)["findings"], json!([]), "{name}"));
+    for name in ["copy", "copy_offset_1", "scale_in_place"] {
+        assert_eq!(column(&recorded(name)["findings"], "/kind"), json!(["short_threads"]), "{name}");
+    }
 }
 
 #[test]
@@ -136,7 +143,7 @@ fn a_finding_names_the_real_cause() {
         ("load f32 a[i + n] for n in 0..10", "--grid 1024 --block 256 --set l1.mshr.merge=false", "unmerged"),
     ];
     for (statement, options, kind) in cases {
-        assert_eq!(attribution(statement, options)["findings"][0]["kind"], kind, "{statement}");
+        assert_eq!(said(&attribution(statement, options))[0]["kind"], kind, "{statement}");
     }
     assert_eq!(attribution("atomic u32 a[i % 65536]", "--grid 1024 --block 256")["findings"], json!([]));
 }

@@ -19,13 +19,15 @@ const PATTERN: &str = "pattern -f a.pattern";
 const EXEC: &str = "exec a.ptx --kernel overlap_global --registers 16 --arg in=f32[99] --arg f32[99]";
 const COMPARE: &str = "compare a.wtrace a.wtrace";
 const SWEEP: &str = "sweep a.wtrace --vary l1.ways=4,8";
-const PRINTING: [&str; 14] = [
+const TUNE: &str = "tune a.pattern --vary block=32,64";
+const PRINTING: [&str; 15] = [
     "run a.wtrace",
     PATTERN,
     EXEC,
     "explain a.wtrace",
     COMPARE,
     SWEEP,
+    TUNE,
     "occupancy --block 32 --registers 16",
     "validate kernel-1.traceg --ncu profile.csv",
     "convert kernel-1.traceg -o new.wtrace",
@@ -48,6 +50,7 @@ fn writing() -> Vec<(String, &'static str)> {
         with(EXEC, "a.ptx", &[&reports[..], &["--output=", "--save-ptx=", "--save=in="]].concat()),
         with(COMPARE, "a.wtrace", &["--html="]),
         with(SWEEP, "a.wtrace", &["--html=", "--output="]),
+        with(TUNE, "a.pattern", &["--output="]),
         with("convert kernelslist.g", "kernelslist.g", &["--output="]),
     ]
     .concat()

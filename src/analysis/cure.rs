@@ -7,11 +7,13 @@ use crate::{
     trace::{Edit, Kernel, Launch, Tables},
 };
 
+type Recoding = Box<dyn Fn(&mut Tables)>;
+
 #[derive(Default)]
 pub(crate) struct Cure {
     /// Each with the position of its instruction.
     pub(super) edits: Vec<(usize, Edit)>,
-    pub(super) code: Option<Box<dyn Fn(&mut Tables)>>,
+    pub(super) code: Option<Recoding>,
     /// The same grid, with other resources.
     pub launch: Option<Launch>,
     /// Stands for a change to the code that has the same effect, as smaller tiles have that of a larger cache.
@@ -41,6 +43,11 @@ impl Cure {
         })
     }
 
+    /// The GPU of a cure that evens out the work.
+    pub(super) fn fewer_sms(&self, gpu: &Hardware) -> Option<&Hardware> {
+        self.hardware.as_ref().filter(|own| own.sm.count < gpu.sm.count)
+    }
+
     /// Whether the launch would leave other data in L2 for its own repeat.
     pub(crate) fn changes_l2(&self, gpu: &Hardware) -> bool {
         self.edits.iter().any(|(_, edit)| matches!(edit, Edit::Rearrange(_)))
@@ -57,14 +64,16 @@ impl Cure {
 
     /// The cured launch's time on `gpu`, from the report of its replay.
     pub(crate) fn microseconds(&self, gpu: &Hardware, replayed: &KernelReport) -> f64 {
-        let Some(fewer) = self.hardware.as_ref().filter(|own| own.sm.count < gpu.sm.count) else {
+        let Some(fewer) = self.fewer_sms(gpu) else {
             return replayed.microseconds;
         };
         let units = Units::new(fewer, replayed);
-        let share = (f64::from(fewer.sm.count) / f64::from(gpu.sm.count)).max(units.uses().dram).max(units.l2_slices());
-        // The first loads take their time, however many SMs wait for them.
+        // DRAM and L2 do not get faster, and queues grow well before either is saturated.
+        let limits = [f64::from(fewer.sm.count) / f64::from(gpu.sm.count), units.uses().dram.max(units.l2_slices())];
+        let share = limits.map(|own| own * own * own * own).iter().sum::<f64>().sqrt().sqrt();
+        // The first loads and the last take their time, however many SMs wait for them.
         let trip = f64::from(gpu.least_round_trip() + gpu.dram.latency_cycles) / gpu.clock_mhz;
-        let fixed = (units.fixed_microseconds() + trip).min(replayed.microseconds);
+        let fixed = (units.fixed_microseconds() + 2.0 * trip).min(replayed.microseconds);
         fixed + (replayed.microseconds - fixed) * share
     }
 }

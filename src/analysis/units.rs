@@ -103,7 +103,11 @@ impl<'a> Units<'a> {
         let in_schedulers = |cycles: u64| self.in_sms(cycles as f64 / f64::from(self.gpu.sm.schedulers));
         let past_l1 = global.bulk_load.bytes_moved + global.bulk_store.bytes_moved;
         let sectors = (self.report.counters.accesses().bytes_moved - past_l1) / self.gpu.sector.0;
-        let shared_memory = self.banks(shared.wavefronts);
+        let issuing = self.in_sms(shared.requests as f64 * f64::from(self.gpu.shared.request_cycles));
+        let shared_memory = self.banks(shared.wavefronts).max(issuing);
+        // Shuffles and barriers pass over the banks too, and L1 needs at most two passes for each sector.
+        let others = (self.in_sms(busy.banks as f64) - shared_memory).max(0.0);
+        let for_l1 = others.min(self.in_sms(2.0 * sectors as f64));
         let links = self.links(l1.read_sectors, l1.write_sectors + l1.atomic_sectors);
         // Writes and atomics that queue for a few slices keep the launch waiting, however idle the other slices are.
         let draining = self.share(self.report.drain_cycles as f64);
@@ -111,8 +115,8 @@ impl<'a> Units<'a> {
         Uses {
             dram: unit(self.beyond_sms(self.dram(dram.read_bytes + dram.write_bytes))),
             l2: if self.gpu.has_l2() { unit(self.l2_slices().max(links).max(draining)) } else { 0.0 },
-            l1: unit(self.l1(sectors).max(self.in_sms(busy.banks as f64) - shared_memory)),
-            shared_memory: unit(shared_memory),
+            l1: unit(self.l1(sectors).max(for_l1)),
+            shared_memory: unit(shared_memory + others - for_l1),
             issue: unit(in_schedulers(busy.issue)),
             arithmetic: unit(in_schedulers(busy.arithmetic)),
             fp32: unit(in_schedulers(busy.fp32)),

@@ -53,6 +53,9 @@ pub(super) struct Tune {
     /// A built-in GPU or a config file [default: h100]
     #[arg(long, value_name = "NAME")]
     gpu: Option<String>,
+    /// A file that describes the GPU, instead of --gpu
+    #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
+    config: Option<PathBuf>,
     /// Change one setting of the GPU; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
@@ -100,7 +103,7 @@ impl Tune {
         let request = SweepRequest {
             inputs,
             vary,
-            gpu: self.gpu,
+            gpu: self.gpu.or(self.config.map(|path| path.display().to_string())),
             settings: [self.set, fixed].concat(),
             kernels: self.kernel,
             launch,

@@ -139,8 +139,8 @@ impl Description {
             Field::Element.set(&mut words, element as u64);
             Field::Swizzle.set(&mut words, self.swizzle);
             Field::FillsNan.set(&mut words, self.fills_nan.into());
-            let by_axis: [(fn(usize) -> Field, _); 4] = [
-                (Field::Size, &self.sizes),
+            let by_axis = [
+                (Field::Size as fn(usize) -> Field, &self.sizes),
                 (Field::Pitch, &self.pitches),
                 (Field::Side, &self.sides),
                 (Field::Step, &self.steps),

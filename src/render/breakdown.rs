@@ -120,7 +120,11 @@ impl Detail {
             [] => writeln!(f, "\nFindings: none. No change that warpsim has tried gains 3% or more.")?,
             found => findings(f, "Findings", found)?,
         }
-        if attribution.remarks.is_empty() { Ok(()) } else { findings(f, "Remarks", &attribution.remarks) }
+        if attribution.remarks.is_empty() {
+            Ok(())
+        } else {
+            findings(f, "Remarks, which promise no gain", &attribution.remarks)
+        }
     }
 }
 

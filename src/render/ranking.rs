@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What may explain a difference in time.
-const CAUSES: [&str; 8] = [
+const CAUSES: [&str; 9] = [
     "warp_instructions",
     "load_transactions",
     "l2_read_sectors",
@@ -23,6 +23,7 @@ const CAUSES: [&str; 8] = [
     "shared_wavefronts",
     "shared_conflicts",
     "occupancy",
+    "memory_wait_ratio",
 ];
 const MOST_CAUSES: usize = 3;
 const LEAST_FACTOR: f64 = 1.1;
@@ -40,7 +41,12 @@ fn name(settings: &Map<String, Value>) -> String {
 fn advantages(own: &Variant, other: &Variant) -> String {
     let lead = |measure: &Measure| {
         let [own, other] = [own, other].map(|variant| measure.of(&variant.measures));
-        if measure.name == "occupancy" { own / other } else { (other + 1.0) / (own + 1.0) }
+        match measure.name {
+            "occupancy" => own / other,
+            // Little waiting is no better than none.
+            "memory_wait_ratio" => (other + 0.25) / (own + 0.25),
+            _ => (other + 1.0) / (own + 1.0),
+        }
     };
     let mut causes =
         Vec::from_iter(MEASURES.iter().filter(|own| CAUSES.contains(&own.name) && lead(own) >= LEAST_FACTOR));
@@ -49,7 +55,10 @@ fn advantages(own: &Variant, other: &Variant) -> String {
         format!("{} {} against {}", measure.label, measure.show(&own.measures), measure.show(&other.measures))
     };
     match Vec::from_iter(causes.iter().take(MOST_CAUSES).map(against)).join("; ") {
-        none if none.is_empty() => "it does as much work, and overlaps it better".into(),
+        none if none.is_empty() => format!(
+            "its counts are no lower, but the other is bound by {}",
+            other.profile.as_ref().map_or("", |own| &own.bound)
+        ),
         some => some,
     }
 }

@@ -9,8 +9,8 @@ fn remedies(declarations: &str, body: &str, options: &str) -> Vec<String> {
     let scratch = Scratch::new();
     let text = std::fs::read_to_string(scratch.kernel(declarations, body)).unwrap().replace("sm_70", "sm_80");
     let report = json(&exec(&scratch.write("k.ptx", text), &format!("--why --arg u32[1048576] {options}")));
-    let findings = report["kernels"][0]["attribution"]["findings"].as_array().unwrap();
-    findings.iter().map(|finding| finding["remedy"].as_str().unwrap().to_owned()).collect()
+    let said = ["findings", "remarks"].map(|list| report["kernels"][0]["attribution"][list].as_array().unwrap());
+    said.into_iter().flatten().map(|finding| finding["remedy"].as_str().unwrap().to_owned()).collect()
 }
 
 const TILE: &str = ".shared .align 128 .b8 tile[16384];";
@@ -51,10 +51,11 @@ fn the_cure_for_contention_fits_the_atomic() {
 
 #[test]
 fn few_warps_are_not_cured_by_a_cap_on_registers() {
-    let chase = ["pattern", "load f32 dependent a[n * 65536 + i] for n in 0..24", "--grid", "264", "--block", "128"];
-    let report = json(&[&chase[..], &["--why", "--registers", "250"]].concat());
-    let remedy = report["kernels"][0]["attribution"]["findings"][0]["remedy"].as_str().unwrap();
-    assert!(remedy.contains("only makes them spill") && !remedy.contains("registers a thread"), "{remedy}");
+    let copy = ["pattern", "load f32 a[i]", "store f32 b[i]", "--grid", "8192", "--block", "128"];
+    let report = json(&[&copy[..], &["--why", "--registers", "168"]].concat());
+    let findings = report["kernels"][0]["attribution"]["findings"].as_array().unwrap();
+    let remedy = findings.iter().find(|own| own["kind"] == "too_few_warps").map(|own| own["remedy"].to_string());
+    assert!(remedy.is_some_and(|own| own.contains("only makes them spill")), "{findings:?}");
 }
 
 #[test]

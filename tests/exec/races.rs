@@ -84,7 +84,7 @@ fn a_write_races_with_the_reads_of_others_whichever_thread_makes_it() {
     let body = |barrier, writer| {
         format!(
             "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 64, %r0; mad.wide.u32 %a2, %r1, 4, %a0; ld.global.u32 %r2, [%a0];
-             st.global.u32 [%a2+4], %r2; {barrier}; setp.eq.u32 %p0, %r1, {writer}; @%p0 st.global.u32 [%a0], 5;"
+             st.global.u32 [%a2+4], %r2; {barrier}; setp.eq.u32 %p0, %r1, {writer}; @!%p0 ret; st.global.u32 [%a0], 5;"
         )
     };
     for writer in [0, 32, 63] {

@@ -110,8 +110,7 @@ fn reloaded(case: &Case) -> Option<Suspect> {
     };
     let in_shared = |entry: &&Entry| entry.counters.shared.requests > 0;
     let (loaded, stored) = case.entries.iter().filter(in_shared).partition::<Vec<_>, _>(is_regular_load);
-    let shared_loads =
-        loaded.iter().map(|own| words(own)).sum::<f64>() / stored.iter().map(|own| words(own)).sum::<f64>().max(1.0);
+    let shared_loads = loaded.into_iter().map(words).sum::<f64>() / stored.into_iter().map(words).sum::<f64>().max(1.0);
     let loads_of_value = |entry: &Entry| match entry.lines {
         Some((low, high)) => {
             let overlaps = |other: &&Entry| other.lines.is_some_and(|own| own.0 <= high && low <= own.1);

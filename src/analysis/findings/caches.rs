@@ -108,13 +108,13 @@ fn l1_working_set(case: &Case) -> Option<Suspect> {
     gain.suspect(case, reuse, cost, ("L1", [report.occupancy.l1_bytes, gain.lines * line]), remedy)
 }
 
-/// Whether the launch itself reads data twice. If not, it cannot change its order to keep more in L2.
+/// Whether the launch itself fetches data from DRAM twice. If not, it cannot change its order to keep more in L2.
 fn reads_again(case: &Case) -> bool {
     let read = case.entries.iter().filter(|entry| entry.counters.l1.read_sectors > 0);
     let lines: u64 =
         joined(read.filter_map(|entry| entry.lines).collect()).iter().map(|(low, high)| high - low + 1).sum();
     let gpu = case.units.gpu;
-    ratio(case.units.report.counters.l1.read_sectors * gpu.sector.0, lines.saturating_mul(gpu.line.0)) > 1.4
+    ratio(case.units.report.counters.dram.read_bytes, lines.saturating_mul(gpu.line.0)) > 1.1
 }
 
 fn l2_working_set(case: &Case) -> Option<Suspect> {

@@ -84,7 +84,9 @@ fn waits_for_loads(case: &Case) -> Option<Suspect> {
     match loads / f64::from(together) {
         _ if 3 * regular < counters.global.load.requests || regular == 0 => None,
         ..3.0 => short_threads(case),
-        _ if counters.warp_cycles.barrier > 0 && counters.shared.requests > 0 => stages(case, together),
+        _ if counters.warp_cycles.barrier > 0 && counters.shared.requests >= counters.global.load.requests => {
+            stages(case, together)
+        }
         _ => serial_loads(case, together),
     }
 }
@@ -114,7 +116,7 @@ fn load_ahead(tables: &mut Tables, loads: u32) {
 
 fn serial_loads(case: &Case, together: u32) -> Option<Suspect> {
     let evidence = format!("A thread has at most {} in flight. {}", counted(together.into(), "load"), waiting(case));
-    let remedy = "Issue the loads of four rounds before the first is used: unroll the loop, and mark the pointers `__restrict__`.";
+    let remedy = "Unless an address depends on the load before it, issue the loads of four rounds before the first is used: unroll the loop, and mark the pointers `__restrict__`.";
     let words = ["Loads are issued one round at a time".into(), evidence, remedy.into()];
     let cure = Cure::of_code(move |tables| load_ahead(tables, (MORE_IN_FLIGHT - 1) * together));
     suspect("serial_loads", Weight::Time(case.idle_share()), most_awaited(case), words, cure)

@@ -17,15 +17,17 @@ use super::{
 };
 use crate::{
     observe::Sample,
-    report::Finding,
+    report::{Finding, bound::SATURATED},
     stats::{Counters, ratio},
     trace::{Edit, Instruction, Step},
 };
 
 /// A cure is not tried for a smaller share of the time.
 const LEAST_COST: f64 = 0.02;
-/// A launch that leaves SMs empty is mostly latency, so there an access gets a remark if it takes this many times the ideal.
+/// An access that takes this many times the ideal gets a remark even if its cure gains nothing. That holds where it seems
+/// to cost this share of the time, and in a launch that leaves SMs empty.
 const LEAST_FACTOR: f64 = 2.0;
+const NOTABLE_COST: f64 = 0.1;
 /// A finding names no more of the other places that its cure covers.
 const MOST_OTHER_PLACES: usize = 3;
 
@@ -108,6 +110,11 @@ pub(super) fn suspects(launch: &ObservedLaunch, entries: &[Entry]) -> Vec<Suspec
     let rules =
         [coalescing::find, serialisation::find, caches::find, latency::find, parallelism::find, arithmetic::find];
     let mut all = Vec::from_iter(rules.into_iter().flat_map(|find| find(&case)));
+    // More SMs would only lengthen a queue of atomics in L2.
+    let is_queue = |own: &Suspect| own.finding.kind == "atomic_contention" && own.cost >= SATURATED;
+    if launch.report.counters.global.atomic.requests > 0 && all.iter().any(is_queue) {
+        all.retain(|own| own.cure.as_ref().is_none_or(|cure| cure.fewer_sms(case.units.gpu).is_none()));
+    }
     all.sort_by(|a, b| b.cost.total_cmp(&a.cost));
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
     all.into_iter().for_each(|suspect| kinds.entry(suspect.finding.kind).or_default().push(suspect));
@@ -145,7 +152,7 @@ fn join(all: Vec<Suspect>) -> Option<Suspect> {
 impl<'a> Case<'a> {
     /// For an access that takes `factor` times the ideal.
     fn weigh(&self, cost: f64, factor: f64) -> Weight {
-        if self.units.sms < self.units.gpu.sm.count.into() && factor >= LEAST_FACTOR {
+        if (self.units.sms < self.units.gpu.sm.count.into() || cost >= NOTABLE_COST) && factor >= LEAST_FACTOR {
             Weight::Always(cost)
         } else {
             Weight::Time(cost)

@@ -15,6 +15,8 @@ const LEAST_TRIPS: u64 = 16;
 /// With fewer of its registers, a kernel would spill.
 const LEAST_REGISTER_SHARE: f64 = 0.75;
 
+/// A warp that uses shared memory no more often only sums or exchanges some values at its end.
+const MOST_UNTILED_REQUESTS: u64 = 32;
 /// So much of the first warp shows how often it meets barriers.
 const MOST_RECORDS: usize = 1 << 14;
 
@@ -27,10 +29,14 @@ fn uneven_grid(case: &Case) -> Option<Suspect> {
     let (blocks, sm_blocks) = (report.blocks, report.occupancy.blocks_per_sm);
     let room = sm_blocks * u64::from(gpu.sm.count);
     let waves = blocks.div_ceil(room).max(1);
+    // Smaller tiles in shared memory lose reuse, so those are only divided to give each SM a block.
+    let has_tiles = report.counters.shared.requests + report.counters.global.bulk_load.requests
+        > case.warps() * MOST_UNTILED_REQUESTS;
+    let (room, sm_blocks) = if has_tiles && waves == 1 { (gpu.sm.count.into(), 1) } else { (room, sm_blocks) };
     let sms = blocks.div_ceil(waves * sm_blocks) as u32;
     let trip = u64::from(gpu.least_round_trip() + gpu.dram.latency_cycles);
     let launch = case.launch.kernel.launch();
-    if sms == gpu.sm.count
+    if sms >= gpu.sm.count
         || report.cycles < LEAST_TRIPS * trip
         || launch.cluster_blocks() > 1
         || blocks != launch.blocks()
@@ -42,8 +48,16 @@ fn uneven_grid(case: &Case) -> Option<Suspect> {
         1 => (
             "too_few_warps",
             "Too few blocks to fill the GPU",
-            format!("The grid has {}, and {} would fit at once.", counted(blocks, "block"), count(room)),
-            format!("Launch more threads: divide the same work among {} blocks.", count(room)),
+            format!(
+                "The grid has {}, and the GPU's {} SMs have room for {}.",
+                counted(blocks, "block"),
+                gpu.sm.count,
+                count(report.occupancy.blocks_per_sm * u64::from(gpu.sm.count))
+            ),
+            format!(
+                "Launch more threads: divide the same work among {} blocks. The gain assumes that this adds no work.",
+                count(room)
+            ),
         ),
         _ => (
             "last_wave",
@@ -57,7 +71,11 @@ fn uneven_grid(case: &Case) -> Option<Suspect> {
         ),
     };
     let empty = 1.0 - ratio(blocks, waves * room);
-    let is_worth_saying = empty > 0.1 && (waves == 1 || 2 * (blocks % room) <= room);
+    let on_busiest_sm = blocks.div_ceil(gpu.sm.count.into());
+    let is_worth_saying = match waves {
+        1 => empty >= 0.5 || ratio(blocks, on_busiest_sm * u64::from(gpu.sm.count)) < 0.8,
+        _ => empty > 0.1 && 2 * (blocks % room) <= room,
+    };
     let cost = empty.min(1.0 - report.bound.uses.dram)
         * if blocks < gpu.sm.count.into() || waves > 1 { 1.0 } else { case.idle_share().max(0.1) };
     suspect(kind, Weight::Time(cost), None, [title.into(), evidence, remedy], Cure::of_even_work(gpu, sms))

@@ -186,6 +186,8 @@ keys! {
         headroom_limit: Size = "132 KiB", "bytes" in 0..=(64 * MEBI);
         /// The time of one pass over the banks.
         pass_cycles: u32 = 1, "cycles" in 1..=64;
+        /// The least time for one instruction. It is 2 where an SM has only 16 load/store units.
+        request_cycles: u32 = 1, "cycles" in 1..=64;
         /// The banks, each 4 B wide.
         banks: u32 = 32, "banks" in 8..=64, PowersOfTwo;
         /// The time from a load's last pass to its data.

@@ -219,7 +219,11 @@ impl LoadStoreUnit {
         let config = &context.program.gpu.shared;
         let wavefronts = known.unwrap_or_else(|| Wavefronts::of(op.instruction, lanes, base, config));
         count_shared(context.counters.of(site), wavefronts);
-        let done = self.use_banks(wavefronts.taken * config.pass_cycles, now, time);
+        let done = self.use_banks(
+            (wavefronts.taken * config.pass_cycles).max(config.request_cycles * wavefronts.taken.min(1)),
+            now,
+            time,
+        );
         let mut ready = done + config.latency_cycles;
         if op.instruction.space == Space::Cluster {
             ready = ready.max(self.access_other_blocks(program, (base, lanes), op.instruction.width, rank, now));

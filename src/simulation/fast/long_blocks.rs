@@ -1,7 +1,8 @@
-//! Extends a launch whose blocks share data, and are so long that not even a few waves can be afforded.
+//! Extends a launch whose blocks share data, and are so long that a few waves on the whole GPU would take seconds.
 
 use super::{
     launch::{AIMED_SHARE, MOST_COST, Sample, Sampling, Surveyed},
+    scaled::Sharing,
     smaller_gpu::Shares,
     spread::Beginning,
     survey::FEW_WAVES,
@@ -11,15 +12,17 @@ use crate::{
     Result,
     config::Hardware,
     model::{Observer, types::Cycle},
-    stats::Counters,
+    stats::{Counters, ratio},
 };
 
 /// The error in time that comes from waves that hit in L2 where the first one missed.
 const REUSE_ERROR: f64 = 0.1;
 /// A launch that the SMs bound touches few lines for each record, and leaves DRAM mostly idle. Its sample has this cost.
-const MOST_COST_FOR_RECORD: f64 = 1.5;
+const MOST_COST_FOR_RECORD: f64 = 2.5;
 const MOST_DRAM_USE: f64 = 0.5;
 const IN_SMS_COST: f64 = 2e6;
+/// The share of its waits for memory that such a sample may have wrong.
+const WAITING_ERROR: f64 = 0.25;
 
 impl<O: Observer> Sampling<'_, '_, O> {
     /// A few SMs run whole blocks. The launch's beginning, on them and on the whole GPU, shows
@@ -47,7 +50,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let sharing = (alone.dram_bytes / real.dram_bytes.max(f64::MIN_POSITIVE)).max(1.0);
         let Some(small) = small_rate(sharing)? else { return Ok(None) };
         let waves = (launch.waves * budget / (survey.cost * share)).max(2.5);
-        let (stats, mut estimate) = self.scaled(launch, sms, waves, sharing)?;
+        let (stats, mut estimate) = self.scaled(launch, sms, waves, Sharing { speed: sharing, ..Sharing::NONE })?;
 
         let slowing = real.cycles / (small.cycles * share).max(f64::MIN_POSITIVE);
         estimate.cycles_error += estimate.cycles * (slowing - 1.0).abs();
@@ -61,7 +64,7 @@ impl<O: Observer> Sampling<'_, '_, O> {
         Ok(Some((stats, estimate)))
     }
 
-    /// If a few SMs are not held up by memory even without the data that other blocks fetch, they stand for all.
+    /// If DRAM is mostly idle, a few SMs stand for all. Its speed and latency make up for the data that other blocks fetch.
     /// `other_share` is what another sample would simulate.
     pub(super) fn bound_in_sms(&mut self, launch: &Surveyed, other_share: f64) -> Result<Option<Sample>> {
         let (hardware, survey, sms) = (self.hardware, &launch.survey, self.sm_step());
@@ -72,11 +75,17 @@ impl<O: Observer> Sampling<'_, '_, O> {
             return Ok(None);
         }
         let waves = (launch.waves * IN_SMS_COST / (survey.cost * self.share_of(sms))).max(FEW_WAVES as f64);
-        let (stats, mut estimate) = self.scaled(launch, sms, waves, 1.0)?;
-        let dram_use = estimate.counters.dram.bytes() as f64 / hardware.dram_bytes_per_cycle() / estimate.cycles;
-        // What they do wait for, the whole GPU may find in L2.
-        estimate.cycles_error += estimate.cycles * dram_use / 2.0;
+        let (_, mut alone) = self.scaled(launch, sms, FEW_WAVES as f64 / 2.0, Sharing::NONE)?;
+        let reads = alone.counters.dram.read_sectors;
+        self.allow_for_reuse(launch, &mut alone);
+        // The other reads find their data in the whole GPU's L2.
+        let from_dram = ratio(alone.counters.dram.read_sectors, reads).clamp(0.01, 1.0);
+        let (stats, mut estimate) =
+            self.scaled(launch, sms, waves, Sharing { speed: from_dram.recip(), latency: from_dram })?;
         self.allow_for_reuse(launch, &mut estimate);
+        let dram_use = estimate.counters.dram.bytes() as f64 / hardware.dram_bytes_per_cycle() / estimate.cycles;
+        let cycles = &estimate.counters.warp_cycles;
+        estimate.cycles_error += estimate.cycles * ratio(cycles.memory, cycles.total()) * WAITING_ERROR;
         Ok((dram_use < MOST_DRAM_USE).then_some((stats, estimate)))
     }
 
@@ -91,11 +100,22 @@ impl<O: Observer> Sampling<'_, '_, O> {
         let dirty = (l2.dirty_share * l2.size.0 as f64).min(dram.write_bytes as f64);
         let writes = dram.write_bytes as f64 - if reads < room { dirty } else { 0.0 };
         [dram.read_sectors, dram.write_sectors] = [reads, writes].map(|bytes| bytes as u64 / sector.0);
+        [dram.read_bytes, dram.write_bytes] = [dram.read_sectors, dram.write_sectors].map(|own| own * sector.0);
+        turn_misses_into_hits(&mut estimate.counters, reads / most.max(1.0));
         // The ranges of addresses may have gaps.
         let fewest = if kept > 0.0 { least.min(most / waves.ceil()) } else { least };
         estimate.dram_bytes_error = (most - reads).max(reads - fewest) + 0.25 * reads + dirty + self.inherited_bytes;
         kept
     }
+}
+
+/// Only this `share` of L2's misses remains.
+fn turn_misses_into_hits(Counters { l2, .. }: &mut Counters, share: f64) {
+    let misses = l2.read.miss;
+    for count in [&mut l2.read.miss, &mut l2.fabric_read.hit, &mut l2.fabric_read.merged, &mut l2.fabric_read.miss] {
+        *count = (*count as f64 * share) as u64;
+    }
+    l2.read.hit += misses - l2.read.miss;
 }
 
 /// Scales what reads do beyond the SMs by how the `real` GPU differed from the `small` one in the same work.

@@ -378,7 +378,9 @@ impl<'a> Parser<'a> {
             "max" => Some(MAX),
             "cdiv" => Some(DIVIDE_UP),
             _ => {
-                return Err(self.text.error(&place, "the functions are random(n), min(a, b), max(a, b) and cdiv(a, b)"));
+                return Err(self
+                    .text
+                    .error(&place, "the functions are random(n), min(a, b), max(a, b) and cdiv(a, b)"));
             }
         };
         let first = self.expression()?;

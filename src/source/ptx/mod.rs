@@ -105,8 +105,10 @@ pub(crate) struct Request<'a> {
     /// Takes a digest of each buffer that the kernels have written to. All blocks must have run.
     pub digest: Option<&'a dyn Fn(Digest)>,
     /// Takes what the kernels have printed, even if one fails.
-    pub print: Option<&'a dyn Fn(&[u8])>,
+    pub print: Option<Printer<'a>>,
 }
+
+type Printer<'a> = &'a dyn Fn(&[u8]);
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {
     path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))

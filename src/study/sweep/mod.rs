@@ -108,7 +108,8 @@ impl<'a> Sweep<'a> {
         let baseline = plan.baseline_positions()?;
         let sweep = Self { plan, combinations, baseline, gpus: Mutex::default(), threads: 1, checkpoint: None };
         let patterns = plan.traces.iter().filter(|path| is_pattern(path)).map(|path| read_pattern(path));
-        let patterns = patterns.collect::<Result<Vec<_>>>()?;
+        let mut patterns = patterns.collect::<Result<Vec<_>>>()?;
+        patterns.extend(plan.tuning.iter().flat_map(Tuning::formulas));
         plan.launch.check_applies(&plan.traces, plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key)))?;
         let varies_launch = plan.varied.iter().any(|(key, _)| plan::is_for_patterns(key));
         plan.traces.iter().try_for_each(|path| LaunchOptions::default().check_applies(&[path], varies_launch))?;
@@ -348,9 +349,11 @@ impl<'a> Sweep<'a> {
                 .threads(threads)
                 .fast_if(self.plan.fast)
                 .run_with(go_on, None)?;
-            let notes = report.notes();
-            coverage.iter_mut().for_each(|own| own.stored_bytes = report.total.counters.global.store.bytes_used);
             let tuning = self.plan.tuning.as_ref();
+            // A ranking has its own line on what was extended.
+            let own_notes = || report.kernels.iter().flat_map(|kernel| kernel.notes.clone()).collect();
+            let notes = if tuning.is_some() { own_notes() } else { report.notes() };
+            coverage.iter_mut().for_each(|own| own.stored_bytes = report.total.counters.global.store.bytes_used);
             let is_checked = tuning.is_some_and(|own| own.checks_values)
                 && report.total.warp_instructions <= MOST_CHECKED_INSTRUCTIONS;
             Ok(Outcome {

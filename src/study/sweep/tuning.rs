@@ -68,6 +68,11 @@ fn sides(option: &str, formula: &str, launch: &LaunchOptions) -> Result<[u32; 3]
 }
 
 impl Tuning {
+    pub(super) fn formulas(&self) -> impl Iterator<Item = Text> {
+        let launch = [&self.block, &self.grid, &self.shared_bytes].into_iter().flatten();
+        launch.chain(&self.constraints).map(|own| Text { file: None, content: own.clone() })
+    }
+
     fn set_block(&self, launch: &mut LaunchOptions) -> Result<()> {
         launch.block = self.block.as_ref().map(|own| sides("--block", own, launch)).transpose()?.or(launch.block);
         Ok(())

@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use super::{
     Machine,
     paths::{Path, Wait, Warp},
+    races::BlockOrdering,
 };
 use crate::{
     Result,
@@ -26,6 +27,16 @@ impl Warp {
         match self.row(op.reads[0])[mask.trailing_zeros() as usize % LANES] as u32 {
             u32::MAX if mask != 0 => u32::MAX,
             _ => ones(mask).fold(0, |all, lane| all | self.row(op.reads[0])[lane] as u32),
+        }
+    }
+
+    /// Lanes of one instruction may name different members, and then meet apart.
+    #[inline]
+    pub(super) fn meet(&self, op: &Op, mut mask: u32, ordering: &mut BlockOrdering) {
+        while let Some(first) = ones(mask).next() {
+            let members = self.row(op.reads[0])[first] as u32;
+            ordering.converge(self.number, members);
+            mask &= !members & !(1 << first);
         }
     }
 
@@ -87,9 +98,7 @@ impl Machine<'_, '_, '_> {
         };
         let parts: Vec<_> = waiting().filter(|path| path.mask & lanes != 0).map(part).collect();
         warp.exchange(&parts);
-        self.block
-            .ordering
-            .converge(warp.number, parts.iter().fold(0, |all, &(op, mask)| all | warp.members(op, mask)));
+        parts.iter().for_each(|&(op, mask)| warp.meet(op, mask, &mut self.block.ordering));
         for path in warp.paths.iter_mut().filter(|path| path.mask & lanes != 0) {
             self.tracer.resume(warp.number, path.next);
             (path.next, path.wait) = (path.next + 1, Wait::Nothing);

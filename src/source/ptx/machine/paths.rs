@@ -213,7 +213,7 @@ impl Machine<'_, '_, '_> {
                 Action::Exchange(_) if warp.awaits_lanes(op, mask) => (path.next, path.wait) = (at, Wait::Lanes),
                 Action::Exchange(_) => {
                     warp.exchange(&[(op, mask)]);
-                    self.block.ordering.converge(warp.number, warp.members(op, mask));
+                    warp.meet(op, mask, &mut self.block.ordering);
                 }
                 Action::Multiply(product) => self.multiply(warp, at, product, mask)?,
                 Action::Signal(signal) => {
