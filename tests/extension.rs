@@ -35,7 +35,7 @@ fn assert_same_kernel(whole: &Kernel, fast: &Kernel) {
     }
 }
 
-const BLOCKS_RUN: &str = "Its trace was made by running ";
+const BLOCKS_RUN: &str = "The launch was traced by running ";
 
 /// Traces with `--fast` and without, and checks that the traces agree. Returns how many blocks each launch ran with it.
 pub(crate) fn blocks_run(command: &[&str]) -> Vec<u64> {

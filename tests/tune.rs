@@ -97,6 +97,16 @@ fn rounding_may_differ_and_values_may_not() {
 }
 
 #[test]
+fn a_key_that_would_mislead_is_named() {
+    with_file("k.ptx", &KERNEL.replace("SCALE", "mov.b32 %r3, %r3"), |file| {
+        let words = ["tune", file, "--block", "32", "--grid", "1", "--arg", "f32[32]:1"];
+        assert!(refuses(&[&words[..], &["--vary", "registers=2,64"]].concat()).contains("hide the spills"));
+        let said = succeeds(&[&words[..], &["-D", "TLIE=1,2"]].concat());
+        assert!(said.contains("names `TLIE`") && said.contains("within 1% of the median"), "{said}");
+    });
+}
+
+#[test]
 fn mistakes_in_a_search_are_named() {
     let cases = [
         ("-D PAD=0,1 -D EACH=1 --where PAD>5", "no variant meets"),
@@ -104,6 +114,7 @@ fn mistakes_in_a_search_are_named() {
         ("-D PAD=0,1 -D EACH=1 --where PAD=0", "compare with `==`"),
         ("-D PAD=0,1 -D EACH=1 --grid 0-EACH", "--grid comes to [-1]"),
         ("-D PAD=0 -D EACH=1", "nothing to search"),
+        ("-D PAD=0 -D EACH=1 --vary block=32,64 --block 32", "give only one"),
     ];
     with_file("tile.pattern", TILE, |file| {
         for (options, cure) in cases {

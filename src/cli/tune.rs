@@ -29,7 +29,7 @@ pub(super) struct Tune {
     #[arg(long, value_name = "NAME")]
     kernel: Vec<String>,
     /// A constant and the values to try, which may be ranges such as 16:256:16; can be repeated
-    #[arg(short = 'D', long, value_name = "NAME=A,B,...", value_parser = setting)]
+    #[arg(short = 'D', long, value_name = "NAME=A,B,...", value_parser = constant)]
     define: Vec<(String, String)>,
     /// Any other key of a sweep and its values, as in block=128,256; can be repeated
     #[arg(long, value_name = "KEY=A,B,...", value_parser = setting)]
@@ -82,6 +82,10 @@ pub(super) struct Tune {
     arguments: Vec<OsString>,
 }
 
+fn constant(text: &str) -> std::result::Result<(String, String), &'static str> {
+    setting(text).map_err(|_| "write NAME=VALUES, as in TILE=16,32")
+}
+
 impl Tune {
     pub(super) fn execute(self, out: &mut Output, context: &dyn Context) -> Result<()> {
         let Self { inputs, constraints, block, grid, shared_bytes, values, .. } = self;
@@ -116,9 +120,9 @@ impl Tune {
         let tuned = match &request.inputs[..] {
             #[cfg(target_os = "linux")]
             [script] if is_script(script) && !describes_launch => jobs::tune_script(request, self.arguments, context),
-            files if files.iter().any(|file| is_script(file)) => {
-                Err(Error::input("a script has its own configs and launch; give only the script, on Linux"))
-            }
+            files if files.iter().any(|file| is_script(file)) => Err(Error::input(
+                "a script has its own configs and launch, so leave out other files, -D, --vary, --where, --arg and the formulas. Scripts need Linux",
+            )),
             _ if !self.arguments.is_empty() => {
                 Err(Error::input("only a script takes arguments after `--`; give a kernel's with --arg"))
             }

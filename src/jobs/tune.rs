@@ -34,7 +34,7 @@ pub(crate) fn tune_script(
 
     let (script, folder) = (request.inputs.remove(0), workspace()?);
     let kernel = request.kernels.drain(..).next().unwrap_or_default();
-    let program = Program::Configs { script: script.clone(), kernel, folder: folder.path().into() };
+    let program = Program::Configs { script: script.clone(), kernel: kernel.clone(), folder: folder.path().into() };
     let trace = Some(folder.path().join("before.wtrace"));
     let source = ProgramRequest { program, arguments, max_instructions: USUAL_MAX_INSTRUCTIONS, trace, report: None };
     let base = request.gpu.clone().map_or_else(GpuBase::default, GpuBase::Named);
@@ -42,10 +42,10 @@ pub(crate) fn tune_script(
     let has_ended_well = run_program(&source, &RunRequest { gpu, ..RunRequest::default() }, context)?.status.success();
     let listed = std::fs::read(folder.path().join("variants.json")).ok();
     let Some(compiled) = listed.and_then(|json| serde_json::from_slice::<Vec<CompiledVariant>>(&json).ok()) else {
-        let cause = if has_ended_well {
-            "launched no such kernel with @triton.autotune"
-        } else {
-            "failed before its configs were compiled"
+        let cause = match (has_ended_well, &*kernel) {
+            (false, _) => "failed before its configs were compiled".into(),
+            (true, "") => "launched no kernel that has @triton.autotune; list the configs to try there".into(),
+            (true, name) => format!("launched no kernel `{name}` that has @triton.autotune; check --kernel"),
         };
         return Err(Error::input(format!("{} {cause}", script.display())));
     };

@@ -39,9 +39,15 @@ fn name(settings: &Map<String, Value>) -> String {
 
 /// The measures in which `own` is furthest ahead of `other`.
 fn advantages(own: &Variant, other: &Variant) -> String {
+    let [(sms, _), (other_sms, other_waves)] =
+        [own, other].map(|variant| variant.profile.as_ref().map_or((0, 0.0), |own| (own.sms, own.waves)));
+    let spread =
+        (sms as f64 >= LEAST_FACTOR * other_sms as f64).then(|| format!("SMs at work {sms} against {other_sms}"));
     let lead = |measure: &Measure| {
         let [own, other] = [own, other].map(|variant| measure.of(&variant.measures));
         match measure.name {
+            // Room for more blocks is of no use to a grid that has no more.
+            "occupancy" if other_waves <= 1.0 => 1.0,
             "occupancy" => own / other,
             // Little waiting is no better than none.
             "memory_wait_ratio" => (other + 0.25) / (own + 0.25),
@@ -54,7 +60,7 @@ fn advantages(own: &Variant, other: &Variant) -> String {
     let against = |measure: &&Measure| {
         format!("{} {} against {}", measure.label, measure.show(&own.measures), measure.show(&other.measures))
     };
-    match Vec::from_iter(causes.iter().take(MOST_CAUSES).map(against)).join("; ") {
+    match Vec::from_iter(spread.into_iter().chain(causes.iter().map(against)).take(MOST_CAUSES)).join("; ") {
         none if none.is_empty() => format!(
             "its counts are no lower, but the other is bound by {}",
             other.profile.as_ref().map_or("", |own| &own.bound)
@@ -98,7 +104,9 @@ impl Ranking {
         variants.iter().for_each(|own| causes.entry(cause(own)).or_default().push(own));
         for all in causes.values().take(MOST_ERRORS) {
             let more = if all.len() > 1 { format!(" and {} more", count(all.len() as u64 - 1)) } else { String::new() };
-            let error = Vec::from_iter(all[0].error.iter().flat_map(|error| error.split_whitespace())).join(" ");
+            let words = all[0].error.iter().flat_map(|error| error.split_whitespace());
+            // Carets point at nothing once the lines are joined.
+            let error = Vec::from_iter(words.filter(|word| word.chars().any(|own| own != '^'))).join(" ");
             f.write_str(&paragraph(
                 "Left out  ",
                 &format!("{}{more}: {}", name(&all[0].settings), excerpt(&error, 300)),
@@ -120,11 +128,11 @@ impl fmt::Display for Ranking {
         ))?;
         if let Some(middle) = ranked.get(ranked.len() / 2).filter(|_| ranked.len() > 1) {
             let factor = middle.microseconds() / best[0].microseconds();
-            let why = format!(
-                "The best is {factor:.2} times as fast as the median, {}: {}.",
-                name(&middle.settings),
-                advantages(&best[0], middle)
-            );
+            let (median, causes) = (name(&middle.settings), advantages(&best[0], middle));
+            let why = match factor {
+                ..1.01 => format!("The best is within 1% of the median, {median}."),
+                _ => format!("The best is {factor:.2} times as fast as the median, {median}: {causes}."),
+            };
             f.write_str(&paragraph("Why       ", &why))?;
         }
         let values = match ranked.iter().filter(|own| own.same_values.is_some()).count() {

@@ -80,7 +80,10 @@ impl Regression {
     /// Each is its kernel's longest launch.
     fn blame(mut self, old: &KernelReport, new: &KernelReport) -> Self {
         let (before, now) = (old.occupancy.ratio, new.occupancy.ratio);
-        if let Some((line, cause)) = changed_line(parts(old), parts(new)) {
+        let [old_doubles, doubles] = [old, new].map(|own| own.counters.flops.fp64);
+        if old_doubles == 0 && doubles > 0 {
+            self.cause = format!("it makes {} operations in double precision, where it made none", count(doubles));
+        } else if let Some((line, cause)) = changed_line(parts(old), parts(new)) {
             return Self { place: Some(line.name.clone()), file: line.file.clone(), line: line.line, cause, ..self };
         } else if now < before {
             self.cause = format!(

@@ -20,7 +20,8 @@ const LEAST_LOADS: [f64; 2] = [16.0, 8.0];
 const COMPARISON_INSTRUCTIONS: u64 = 4;
 
 pub(super) fn find(case: &Case) -> Vec<Suspect> {
-    [doubles(case), divergence(case), reloaded(case)].into_iter().flatten().collect()
+    // The library's functions on doubles have branches of their own, which go with the doubles.
+    [doubles(case).or_else(|| divergence(case)), reloaded(case)].into_iter().flatten().collect()
 }
 
 fn doubles(case: &Case) -> Option<Suspect> {
@@ -65,6 +66,11 @@ fn divergence(case: &Case) -> Option<Suspect> {
         count(branches.executed)
     );
     let remedy = "Give neighbouring threads the same way: let the first threads do the work, or sort the items by their case or their length.";
+    let tables = &case.launch.kernel.tables;
+    let division = match divergent_tests(tables).into_iter().any(|list| tables.step_lists[list].iter().any(divides)) {
+        true => " Much of the gain is that the test then needs no `%`, which is a slow division.",
+        false => "",
+    };
     let instructions = case.launch.kernel.instructions().len();
     let cure = Cure {
         code: Some(Box::new(remove_divergent_work)),
@@ -72,27 +78,37 @@ fn divergence(case: &Case) -> Option<Suspect> {
     };
     let cost = (4.0 * ratio(branches.divergent, branches.executed)).min(1.0) * report.bound.uses.busiest_in_sm().share;
     let culprit = case.culprit(|entry| entry.counters.branches.divergent);
-    suspect("divergence", Weight::Time(cost), culprit, ["Lanes diverge".into(), evidence, remedy.into()], cure)
+    suspect(
+        "divergence",
+        Weight::Time(cost),
+        culprit,
+        ["Lanes diverge".into(), evidence, format!("{remedy}{division}")],
+        cure,
+    )
 }
 
-fn remove_divergent_work(Tables { step_lists, forms, instructions, .. }: &mut Tables) {
-    // A trace does not say how many lanes took each way, so it is taken to be half.
-    for step in step_lists.iter_mut().flatten() {
-        step.scale_all(1.0 - ratio(step.divergent_instructions.into(), 2 * step.instructions()).min(0.5));
-    }
-    let instruction = |number: u32| &instructions[number as usize];
+/// The lists of steps that lead to a divergent branch.
+fn divergent_tests(Tables { forms, instructions, .. }: &Tables) -> BTreeSet<usize> {
     let diverges = |own: &&Instruction| own.operation == Operation::Branch { diverged: Some(true) };
     let divergent = BTreeSet::from_iter(instructions.iter().filter(diverges).map(|own| own.pc));
-    let tests = forms.iter().filter(|form| divergent.contains(&instruction(form.instruction).pc));
+    let tests = forms.iter().filter(|form| divergent.contains(&instructions[form.instruction as usize].pc));
+    tests.map(|form| form.step_list as usize).collect()
+}
+
+fn divides(step: &Step) -> bool {
+    step.count(Class::Special) >= 2 && step.count(Class::Multiply) >= 2 && step.count(Class::Float) <= 1
+}
+
+fn remove_divergent_work(tables: &mut Tables) {
+    // A trace does not say how many lanes took each way, so it is taken to be half.
+    for step in tables.step_lists.iter_mut().flatten() {
+        step.scale_all(1.0 - ratio(step.divergent_instructions.into(), 2 * step.instructions()).min(0.5));
+    }
     // A test of a remainder, which picks every nth thread, becomes a comparison.
-    for list in BTreeSet::from_iter(tests.map(|form| form.step_list as usize)) {
-        let divides = |step: &&mut Step| {
-            step.count(Class::Special) >= 2 && step.count(Class::Multiply) >= 2 && step.count(Class::Float) <= 1
-        };
-        step_lists[list]
-            .iter_mut()
-            .filter(divides)
-            .for_each(|step| step.scale_all(ratio(COMPARISON_INSTRUCTIONS, step.instructions())));
+    for list in divergent_tests(tables) {
+        for step in tables.step_lists[list].iter_mut().filter(|step| divides(step)) {
+            step.scale_all(ratio(COMPARISON_INSTRUCTIONS, step.instructions()));
+        }
     }
 }
 

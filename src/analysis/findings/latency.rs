@@ -125,7 +125,13 @@ fn serial_loads(case: &Case, together: u32) -> Option<Suspect> {
 
 fn stages(case: &Case, together: u32) -> Option<Suspect> {
     let (kernel, counters) = (case.launch.kernel, &case.units.report.counters);
-    let is_deep = |own: &Instruction| matches!(own.operation, Operation::AsyncWait { pending: 2.. });
+    let path = case.first_path()?;
+    let commits = path.iter().filter(|own| own.operation == Operation::AsyncCommit).count();
+    let waits = path.iter().filter(|own| matches!(own.operation, Operation::AsyncWait { .. })).count();
+    // A tile may be several groups of copies, such as one for each matrix.
+    let groups = ratio(commits as u64, waits as u64).round().clamp(1.0, 4.0) as u32;
+    let is_deep =
+        |own: &Instruction| matches!(own.operation, Operation::AsyncWait { pending } if pending >= 2 * groups);
     if kernel.instructions().iter().any(is_deep) {
         return None;
     }
@@ -162,7 +168,7 @@ fn stages(case: &Case, together: u32) -> Option<Suspect> {
         load_ahead(tables, ahead * together);
         for instruction in &mut tables.instructions {
             if let Operation::AsyncWait { pending } = &mut instruction.operation {
-                *pending = 2 * *pending + 1;
+                *pending = 2 * *pending + groups;
             }
         }
     });

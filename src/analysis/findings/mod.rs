@@ -30,6 +30,7 @@ const LEAST_FACTOR: f64 = 2.0;
 const NOTABLE_COST: f64 = 0.1;
 /// A finding names no more of the other places that its cure covers.
 const MOST_OTHER_PLACES: usize = 3;
+const MOST_PATH_RECORDS: usize = 1 << 14;
 
 /// A finding whose gain is not known yet.
 pub(crate) struct Suspect {
@@ -161,6 +162,13 @@ impl<'a> Case<'a> {
 
     fn warps(&self) -> u64 {
         self.units.report.blocks * self.launch.kernel.launch().warps() as u64
+    }
+
+    /// The instructions that the first warp begins with.
+    fn first_path(&self) -> Option<Vec<&'a Instruction>> {
+        let kernel = self.launch.kernel;
+        let first_warp = kernel.warp(&kernel.blocks_from(0).next()?.ok()?, 0).ok()?;
+        Some(first_warp.take(MOST_PATH_RECORDS).map_while(|record| Some(record.ok()?.instruction)).collect())
     }
 
     /// The share of the time that warps wait for memory while no unit is busy.

@@ -17,8 +17,6 @@ const LEAST_REGISTER_SHARE: f64 = 0.75;
 
 /// A warp that uses shared memory no more often only sums or exchanges some values at its end.
 const MOST_UNTILED_REQUESTS: u64 = 32;
-/// So much of the first warp shows how often it meets barriers.
-const MOST_RECORDS: usize = 1 << 14;
 
 pub(super) fn find(case: &Case) -> Vec<Suspect> {
     [uneven_grid(case), low_occupancy(case), barriers(case)].into_iter().flatten().collect()
@@ -139,8 +137,7 @@ fn low_occupancy(case: &Case) -> Option<Suspect> {
 fn barriers(case: &Case) -> Option<Suspect> {
     let (kernel, counters) = (case.launch.kernel, &case.units.report.counters);
     let is_barrier = |own: &Instruction| matches!(own.operation, Operation::Barrier { threads: None, waits: true, .. });
-    let first_warp = kernel.warp(&kernel.blocks_from(0).next()?.ok()?, 0).ok()?;
-    let path = Vec::from_iter(first_warp.take(MOST_RECORDS).map_while(|record| Some(record.ok()?.instruction)));
+    let path = case.first_path()?;
     let is_load = |own: &Instruction| {
         own.space == Space::Global
             && matches!(own.operation, Operation::Load | Operation::AsyncCopy | Operation::BulkLoad)

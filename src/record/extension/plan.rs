@@ -96,7 +96,7 @@ impl Plan {
     pub(crate) fn note(&self) -> Option<String> {
         (self.blocks_run < self.blocks_covered).then(|| {
             format!(
-                "Its trace was made by running {} of its {} blocks. The others do exactly the same at shifted addresses.",
+                "The launch was traced by running {} of its {} blocks. The others do exactly the same at shifted addresses.",
                 count(self.blocks_run),
                 count(self.blocks_covered)
             )

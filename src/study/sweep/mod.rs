@@ -113,6 +113,7 @@ impl<'a> Sweep<'a> {
         plan.launch.check_applies(&plan.traces, plan.fixed.iter().any(|(key, _)| plan::is_for_patterns(key)))?;
         let varies_launch = plan.varied.iter().any(|(key, _)| plan::is_for_patterns(key));
         plan.traces.iter().try_for_each(|path| LaunchOptions::default().check_applies(&[path], varies_launch))?;
+        plan.tuning.iter().try_for_each(|tuning| tuning.check(plan))?;
         let valid = (0..sweep.combinations.len()).find_map(|combination| sweep.resolve(combination).ok());
         let (_, launch) = valid.map_or_else(|| sweep.resolve(0), Ok)?;
         // A macro may be for a kernel's headers.
@@ -248,7 +249,7 @@ impl<'a> Sweep<'a> {
             gpu: format!("{} ({})", config.name(), config.basis()),
             varied: varied.collect(),
             reference: Default::default(),
-            notes: Vec::new(),
+            notes: tuning.unused_constants(self.plan),
             variants: outcomes.iter().enumerate().map(variant).collect(),
             best: tuning.best,
         };
@@ -362,7 +363,7 @@ impl<'a> Sweep<'a> {
                 mistake: notes.iter().find(|note| tells_of_fault(note) || note.starts_with("Race")).cloned(),
                 notes,
                 coverage,
-                profile: tuning.and_then(|_| Profile::of(&report)),
+                profile: tuning.and_then(|_| Profile::of(&report, config.hardware.sm.count)),
                 digests: is_checked.then(|| subject.workload.digests(&subject.launch, threads, go_on)).transpose()?,
             })
         };

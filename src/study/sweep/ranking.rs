@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Checked, Outcome};
-use crate::{Report, Result, stats::Digest, study::measures::Measures};
+use crate::{
+    Report, Result,
+    stats::{Digest, ratio},
+    study::measures::Measures,
+};
 
 /// What only a search needs to know of a point.
 #[derive(Clone, Serialize, Deserialize)]
@@ -14,6 +18,10 @@ pub(crate) struct Profile {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub registers: Option<u32>,
+    /// How many SMs get a block.
+    pub sms: u64,
+    /// The blocks, over those that the GPU holds at once.
+    pub waves: f64,
     pub bound: String,
     /// The share of its time by which a full run may differ.
     pub error_bound: f64,
@@ -21,13 +29,15 @@ pub(crate) struct Profile {
 
 impl Profile {
     /// That of the longest launch.
-    pub(super) fn of(report: &Report) -> Option<Self> {
+    pub(super) fn of(report: &Report, all_sms: u32) -> Option<Self> {
         let kernel = report.kernels.iter().max_by(|a, b| a.microseconds.total_cmp(&b.microseconds))?;
         let error_bound = kernel.fast.map_or(0.0, |own| own.microseconds_error / kernel.microseconds);
         Some(Self {
             grid: kernel.grid,
             block: kernel.block,
             registers: kernel.registers,
+            sms: kernel.blocks.min(all_sms.into()),
+            waves: ratio(kernel.blocks, kernel.occupancy.blocks_per_sm * u64::from(all_sms)),
             bound: kernel.bound.to_string(),
             error_bound,
         })

@@ -2,10 +2,14 @@
 
 use serde::Deserialize;
 
+use super::Plan;
 use crate::{
     Error, Result,
-    base::launch_sizes::dimensions,
-    source::pattern::{Text, evaluate},
+    base::{launch_sizes::dimensions, text::excerpt},
+    source::{
+        pattern::{Text, evaluate},
+        ptx::is_kernel_file,
+    },
     study::workload::LaunchOptions,
 };
 
@@ -71,6 +75,32 @@ impl Tuning {
     pub(super) fn formulas(&self) -> impl Iterator<Item = Text> {
         let launch = [&self.block, &self.grid, &self.shared_bytes].into_iter().flatten();
         launch.chain(&self.constraints).map(|own| Text { file: None, content: own.clone() })
+    }
+
+    /// Refuses keys whose values would not be the ones that run.
+    pub(super) fn check(&self, plan: &Plan) -> Result<()> {
+        let varies = |wanted: &str| plan.varied.iter().any(|(key, _)| key == wanted);
+        let formulas = [("block", &self.block), ("grid", &self.grid), ("shared_bytes", &self.shared_bytes)];
+        if let Some((key, _)) = formulas.iter().find(|(key, formula)| formula.is_some() && varies(key)) {
+            let option = key.replace('_', "-");
+            Err(Error::input(format!("--{option} and --vary {key} both set it; give only one")))
+        } else if varies("registers") && plan.traces.iter().any(|path| is_kernel_file(path)) {
+            Err(Error::input("--vary registers would hide the spills; vary a constant in `__launch_bounds__` instead"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Only a note is due, because a header may use the constant.
+    pub(super) fn unused_constants(&self, plan: &Plan) -> Vec<String> {
+        let names = Vec::from_iter(plan.varied.iter().filter_map(|(key, _)| key.strip_prefix("define.")));
+        let files = plan.traces.iter().filter(|_| !names.is_empty()).filter_map(|path| std::fs::read(path).ok());
+        let files = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let texts = Vec::from_iter(files.chain(self.formulas().map(|own| own.content)));
+        let words = || texts.iter().flat_map(|text| text.split(|own: char| !own.is_alphanumeric() && own != '_'));
+        let note =
+            |name| format!("Neither the file nor a formula names `{}`, so check its spelling.", excerpt(name, 40));
+        names.into_iter().filter(|name| !words().any(|word| word == *name)).map(note).collect()
     }
 
     fn set_block(&self, launch: &mut LaunchOptions) -> Result<()> {
