@@ -27,6 +27,6 @@ def grid(config: dict[str, Any]) -> list[int]:
     return [SIDE // config["TILE"]] * 2
 
 
-SIDE = 1024
+SIDE = 512
 left, right = np.random.default_rng(0).random((2, SIDE, SIDE)).astype(np.float16)
 matmul[grid](left, right, np.empty_like(left), SIDE)

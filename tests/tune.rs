@@ -97,12 +97,12 @@ fn rounding_may_differ_and_values_may_not() {
 }
 
 #[test]
-fn a_key_that_would_mislead_is_named() {
+fn keys_that_change_nothing_real_are_not_explained() {
     with_file("k.ptx", &KERNEL.replace("SCALE", "mov.b32 %r3, %r3"), |file| {
         let words = ["tune", file, "--block", "32", "--grid", "1", "--arg", "f32[32]:1"];
         assert!(refuses(&[&words[..], &["--vary", "registers=2,64"]].concat()).contains("hide the spills"));
-        let said = succeeds(&[&words[..], &["-D", "TLIE=1,2"]].concat());
-        assert!(said.contains("names `TLIE`") && said.contains("within 1% of the median"), "{said}");
+        let said = succeeds(&[&words[..], &["--vary", "seed=1,2"]].concat());
+        assert!(said.contains("All are within 1% of each other"), "{said}");
     });
 }
 

@@ -45,7 +45,8 @@ def test_each_step_of_the_product_points_to_a_later_one():
         warpsim.run(Kernel("examples/sgemm.cu", name, grid=[2048 // side] * 2, block=block, args=args), fast=True)
         for name, (block, side) in steps.items()
     ]
-    assert first_kinds(reports) == ["strided", "reloaded", "reloaded", "reloaded", "bank_conflict", "bank_conflict"]
+    # At this depth the tile's stores weigh more than its conflicts. Vectors cure both.
+    assert first_kinds(reports) == ["strided", "reloaded", "reloaded", "reloaded", "strided", "bank_conflict"]
     assert all(report.total.flops.fp32 == pytest.approx(2 * 2048 * 2048 * 256, rel=0.03) for report in reports)
 
 
@@ -67,6 +68,11 @@ def test_a_search_gives_the_same_on_dask_and_leaves_out_what_differs():
     assert ranking.frame()[["ROWS", "same_values"]].values.tolist() == [[4, True], [1, True], [3, False]]
     with Client(n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
         assert warpsim.tune(Kernel("examples/blur.cu", **BLUR), **search, client=client) == ranking
+
+
+def test_a_mistyped_constant_gets_a_note():
+    ranking = warpsim.tune(Kernel("examples/blur.cu", **BLUR), define={"RWOS": [1, 2]}, block=32, grid=1)
+    assert ranking.notes == ["Neither the file nor a formula names `RWOS`, so check its spelling."]
 
 
 def test_a_script_s_configs_are_ranked(tmp_path, monkeypatch):

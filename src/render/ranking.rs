@@ -127,11 +127,16 @@ impl fmt::Display for Ranking {
             &format!("{}, the first that runs. Speed-ups are over it.", name(&self.reference)),
         ))?;
         if let Some(middle) = ranked.get(ranked.len() / 2).filter(|_| ranked.len() > 1) {
-            let factor = middle.microseconds() / best[0].microseconds();
-            let (median, causes) = (name(&middle.settings), advantages(&best[0], middle));
-            let why = match factor {
-                ..1.01 => format!("The best is within 1% of the median, {median}."),
-                _ => format!("The best is {factor:.2} times as fast as the median, {median}: {causes}."),
+            let factor = |own: &Variant| own.microseconds() / best[0].microseconds();
+            let others = [("median", middle), ("slowest", &ranked[ranked.len() - 1])];
+            let why = match others.into_iter().find(|(_, own)| factor(own) >= 1.01) {
+                None => "All are within 1% of each other.".to_owned(),
+                Some((which, other)) => format!(
+                    "The best is {:.2} times as fast as the {which}, {}: {}.",
+                    factor(other),
+                    name(&other.settings),
+                    advantages(&best[0], other)
+                ),
             };
             f.write_str(&paragraph("Why       ", &why))?;
         }
