@@ -44,7 +44,8 @@ def test_frames_add_up():
     assert report.by_line()[["line", "sectors"]].values.tolist() == [[1, 64], [2, 32]]
     assert report.by_array()[["name", "ideal_sectors"]].values.tolist() == [["a", 32], ["b", 32]]
     assert report.by_instruction()["requests"].sum() == 16
-    assert report.findings()["kind"].tolist() == ["strided"]
+    assert [own["kind"].tolist() for own in [report.findings(), report.remarks()]] == [[], ["strided"]]
+    assert warpsim.run("traces/h100/transpose_naive.wtrace").findings()["kind"].tolist() == ["strided"]
 
 
 def test_a_notebook_gets_the_page_and_names_stay_text():

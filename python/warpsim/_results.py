@@ -11,6 +11,8 @@ from ._requests import File, flatten
 if TYPE_CHECKING:
     import pandas as pd
 
+FINDING_COLUMNS = ["kind", "speedup", "microseconds", "cost", "pc", "file", "line", "title", "evidence", "remedy"]
+
 
 class Fields(Mapping[str, Any]):
     """A JSON object whose fields are attributes too. `global` is spelt `global_` as one."""
@@ -111,9 +113,11 @@ class Report(Result):
 
     def findings(self) -> "pd.DataFrame":
         """What matters most in each launch, with remedies."""
-        return self._parts(
-            "findings", ["kind", "speedup", "microseconds", "cost", "pc", "file", "line", "title", "evidence", "remedy"]
-        )
+        return self._parts("findings", FINDING_COLUMNS)
+
+    def remarks(self) -> "pd.DataFrame":
+        """What looks wasteful, but whose cure would gain nothing."""
+        return self._parts("remarks", FINDING_COLUMNS)
 
     def _parts(self, kind: str, empty_columns: Sequence[str] = ("name",)) -> "pd.DataFrame":
         if self._page is None:
