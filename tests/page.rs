@@ -81,8 +81,8 @@ fn a_run_shows_a_thousand_kernels_one_at_a_time() {
         all('#lanes path').length, texts('h2').includes('L1 miss-ratio curve'),
         press('#'), all('#kernels tbody tr')[0].click(), texts('h1'), press('By array'), texts('#costs tbody .text')";
     let shown = in_chromium(folder.path(), &["run", &trace, "--misses", "--source", source.to_str().unwrap()], script);
-    let finding = "Loads of 4 B with a stride of 64 Bapp.cu:2";
-    assert_eq!(shown, format!("{MARKUP} ; 0 ; 100 ; <b>second</b> ; {finding} ; 32 ; true ; kernel_999 ; kernel_999"));
+    let findings = "Loads are issued one round at a timeapp.cu:2|Loads of 4 B with a stride of 64 Bapp.cu:2";
+    assert_eq!(shown, format!("{MARKUP} ; 0 ; 100 ; <b>second</b> ; {findings} ; 32 ; true ; kernel_999 ; kernel_999"));
 }
 
 #[test]
