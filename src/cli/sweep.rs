@@ -29,12 +29,8 @@ pub(super) struct Sweep {
     /// Normalise each point to the one with this value instead; can be repeated [default: every key's first]
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     baseline: Vec<(String, String)>,
-    /// A built-in GPU or a config file [default: h100]
-    #[arg(long, value_name = "NAME")]
-    gpu: Option<String>,
-    /// A file that describes the GPU, instead of --gpu
-    #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    gpu: SweepGpu,
     /// Change one setting at every point; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
@@ -58,6 +54,23 @@ pub(super) struct Sweep {
     launch: WorkloadOptions,
 }
 
+// It has no default, because a sweep's file may name one.
+#[derive(clap::Args)]
+pub(super) struct SweepGpu {
+    /// A built-in GPU or a config file [default: h100]
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
+    /// A file that describes the GPU, instead of --gpu
+    #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
+    config: Option<PathBuf>,
+}
+
+impl SweepGpu {
+    pub(super) fn name(self) -> Option<String> {
+        self.gpu.or(self.config.map(|path| path.display().to_string()))
+    }
+}
+
 pub(super) fn setting(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, as in l1.size=64KiB")?;
     Ok((key.to_owned(), value.to_owned()))
@@ -69,7 +82,7 @@ impl Sweep {
             inputs: self.inputs,
             vary: self.vary.into_iter().map(|(key, values)| (key, vec![values])).collect(),
             baseline: self.baseline,
-            gpu: self.gpu.or(self.config.map(|path| path.display().to_string())),
+            gpu: self.gpu.name(),
             settings: self.set,
             kernels: self.kernels.kernel,
             launch: self.launch.into(),

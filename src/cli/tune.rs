@@ -3,7 +3,7 @@ use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf};
 use super::{
     Output,
     options::{CompilerOptions, KernelArguments},
-    sweep::setting,
+    sweep::{SweepGpu, setting},
 };
 use crate::{
     Error, Result,
@@ -50,12 +50,8 @@ pub(super) struct Tune {
     values: KernelArguments,
     #[command(flatten)]
     compiler: CompilerOptions,
-    /// A built-in GPU or a config file [default: h100]
-    #[arg(long, value_name = "NAME")]
-    gpu: Option<String>,
-    /// A file that describes the GPU, instead of --gpu
-    #[arg(long, value_name = "FILE", conflicts_with = "gpu")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    gpu: SweepGpu,
     /// Change one setting of the GPU; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
@@ -107,7 +103,7 @@ impl Tune {
         let request = SweepRequest {
             inputs,
             vary,
-            gpu: self.gpu.or(self.config.map(|path| path.display().to_string())),
+            gpu: self.gpu.name(),
             settings: [self.set, fixed].concat(),
             kernels: self.kernel,
             launch,

@@ -81,11 +81,14 @@ pub(crate) fn read_pattern(path: &Path) -> Result<Text> {
     Ok(Text { file: Some(path.display().to_string()), content })
 }
 
+pub(super) fn is_named_in(texts: &[Text], name: &str) -> bool {
+    texts.iter().any(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name))
+}
+
 impl LaunchOptions {
     /// A mistyped constant would look like one that has no effect.
     pub(crate) fn check_defines(&self, texts: &[Text]) -> Result<()> {
-        let words = || texts.iter().flat_map(|text| text.content.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        self.defines.iter().find(|(name, _)| !words().any(|word| word == name)).map_or(Ok(()), |(name, _)| {
+        self.defines.iter().find(|(name, _)| !is_named_in(texts, name)).map_or(Ok(()), |(name, _)| {
             Err(Error::input(format!("no pattern uses the constant `{}`; check its spelling", text::excerpt(name, 40))))
         })
     }

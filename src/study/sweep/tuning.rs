@@ -10,7 +10,7 @@ use crate::{
         pattern::{Text, evaluate},
         ptx::is_kernel_file,
     },
-    study::workload::LaunchOptions,
+    study::workload::{LaunchOptions, is_named_in},
 };
 
 /// Its formulas are C expressions of the constants, and of `blockDim.x` and the like.
@@ -95,12 +95,11 @@ impl Tuning {
     pub(super) fn unused_constants(&self, plan: &Plan) -> Vec<String> {
         let names = Vec::from_iter(plan.varied.iter().filter_map(|(key, _)| key.strip_prefix("define.")));
         let files = plan.traces.iter().filter(|_| !names.is_empty()).filter_map(|path| std::fs::read(path).ok());
-        let files = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let texts = Vec::from_iter(files.chain(self.formulas().map(|own| own.content)));
-        let words = || texts.iter().flat_map(|text| text.split(|own: char| !own.is_alphanumeric() && own != '_'));
+        let files = files.map(|bytes| Text { file: None, content: String::from_utf8_lossy(&bytes).into_owned() });
+        let texts = Vec::from_iter(files.chain(self.formulas()));
         let note =
             |name| format!("Neither the file nor a formula names `{}`, so check its spelling.", excerpt(name, 40));
-        names.into_iter().filter(|name| !words().any(|word| word == *name)).map(note).collect()
+        names.into_iter().filter(|name| !is_named_in(&texts, name)).map(note).collect()
     }
 
     fn set_block(&self, launch: &mut LaunchOptions) -> Result<()> {
